@@ -1,0 +1,1 @@
+"""Coding agents' signed edits, grouped into sealed intents."""

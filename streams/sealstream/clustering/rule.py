@@ -1,0 +1,71 @@
+"""Harn's batch rule: sort the observations, merge close neighbours, and ask a classifier about the wider gaps."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from sealstream.clustering.dispute import Classifier, Dispute, ask
+from sealstream.errors import SettingsError
+from sealstream.model.intent import Intent, Observation, Span
+
+# Harn takes the least of 0.75 and each merge's own confidence, which is never lower.
+CONFIDENCE = 0.75
+
+# Unicode's White_Space. Python's `strip()` would also remove U+001C to U+001F, which changes ids.
+_WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+
+
+class Options(Struct, frozen=True):
+    """Neighbours at most `max_event_gap` apart merge. The budget is how many wider gaps a classifier is asked about."""
+
+    max_event_gap: int = 8
+    semantic_boundary_budget: int = 0
+
+    def __post_init__(self) -> None:
+        if self.max_event_gap < 0 or self.semantic_boundary_budget < 0:
+            raise SettingsError(f"the gap and the budget cannot be negative: {self}")
+
+
+def cluster(
+    observations: Iterable[Observation], options: Options | None = None, classifier: Classifier | None = None
+) -> list[Intent]:
+    """Group observations into intents, with one budget for the whole batch."""
+    options = options or Options()
+    budget = options.semantic_boundary_budget
+    groups: list[list[Observation]] = []
+    for observation in sorted(observations, key=order):
+        merge = False
+        if groups and (previous := groups[-1][-1]).run == observation.run:
+            gap = observation.transcript_event_index - previous.transcript_event_index
+            if gap <= options.max_event_gap:
+                merge = True
+            elif classifier is not None and budget:
+                budget -= 1
+                merge = ask(classifier, Dispute(previous, observation, gap)).verdict == "merge"
+        if merge:
+            groups[-1].append(observation)
+        else:
+            groups.append([observation])
+    return [intent_of(group) for group in groups]
+
+
+def order(observation: Observation) -> tuple[str, str, int, str]:
+    return observation.transcript_ref, observation.agent_run_id, observation.transcript_event_index, observation.atom_id
+
+
+def intent_of(group: Sequence[Observation]) -> Intent:
+    """The intent of one run's observations, which are in order."""
+    span = Span(group[0].transcript_ref, group[0].transcript_event_index, group[-1].transcript_event_index)
+    return Intent.of((each.atom_id for each in group), _goal(group, span), span, CONFIDENCE)
+
+
+def trimmed_hint(hint: str | None) -> str:
+    return (hint or "").strip(_WHITE_SPACE)
+
+
+def _goal(group: Sequence[Observation], span: Span) -> str:
+    if hints := {trimmed_hint(each.goal_description) for each in group} - {""}:
+        return "; ".join(sorted(hints))
+    calls = {each.tool_call_id for each in group} - {None}
+    subject = f"tool call {calls.pop()}" if len(calls) == 1 else f"agent run {group[0].agent_run_id}"
+    return f"{subject} in {span.transcript_ref} events {span.start_event_index}..{span.end_event_index}"

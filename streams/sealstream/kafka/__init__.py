@@ -1,0 +1,1 @@
+"""Connections, topics, the producer and the consumer."""

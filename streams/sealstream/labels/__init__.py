@@ -1,0 +1,1 @@
+"""What kind of work a request or an intent is."""

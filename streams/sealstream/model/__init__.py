@@ -1,0 +1,1 @@
+"""The records, their codecs and their limits. Nothing here does I/O."""

@@ -1,0 +1,29 @@
+"""SHA-256 ids, and the identity of a run."""
+
+import re
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta
+
+from sealstream.errors import InvalidId
+
+Id = Annotated[str, Meta(pattern="^[0-9a-fA-F]{64}$", max_length=64)]
+
+_is_id = re.compile("[0-9a-fA-F]{64}").fullmatch
+
+
+def checked_id(text: str) -> str:
+    """The id in lower case."""
+    if not _is_id(text):
+        raise InvalidId(f"an id is 64 hex digits, not {text[:80]!r}")
+    return text.lower()
+
+
+class RunId(NamedTuple):
+    transcript_ref: str
+    agent_run_id: str
+
+    @property
+    def key(self) -> bytes:
+        """The Kafka key. It only routes: two runs can share one."""
+        return f"{self.transcript_ref}\x1f{self.agent_run_id}".encode()

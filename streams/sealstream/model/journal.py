@@ -1,0 +1,129 @@
+"""The journal's events: all that the fold may know. A record is a version byte, then MessagePack.
+
+Events are stored as arrays, so a new field goes last, with a default.
+"""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from sealstream.errors import SettingsError, StorageError
+from sealstream.model.entry import Role
+from sealstream.model.ids import RunId
+from sealstream.model.intent import Verdict
+
+VERSION = 1
+MAX_TICK_MS = 10_000
+SETTINGS_KEY = b"settings"
+TICK_KEY = b"tick"
+
+_LARGEST_SETTING = 2**53
+
+
+class _Event(Struct, frozen=True, array_like=True, gc=False):
+    pass
+
+
+class AtomExcerpt(_Event, frozen=True, tag=0):
+    """A verified atom with the start of its text. `partition` and `offset` say where the whole of it is."""
+
+    partition: int
+    offset: int
+    id: str
+    tool_call_id: str | None = None
+    principal: str | None = None
+    timestamp: str | None = None
+    inserted: str = ""
+    deleted: str = ""
+    inserted_characters: int = 0
+    deleted_characters: int = 0
+
+
+class EntryExcerpt(_Event, frozen=True, tag=1):
+    """A log entry with the start of its text. `digest` tells a repeat of the whole entry from a different one."""
+
+    partition: int
+    offset: int
+    digest: bytes
+    kind: Literal["tool_call", "message", "run_end"]
+    seq: int | None = None
+    timestamp: str | None = None
+    index: int = 0
+    text: str = ""
+    role: Role | None = None
+    attachments: tuple[str, ...] = ()
+    atom_ids: tuple[str, ...] | None = ()
+    tool_call_id: str | None = None
+    tool: str | None = None
+    paths: tuple[str, ...] = ()
+    goal_description: str | None = None
+    failed: bool = False
+
+
+class Ruling(_Event, frozen=True, tag=2):
+    """The verdict on the gap between two event indexes."""
+
+    previous_index: int
+    next_index: int
+    verdict: Verdict
+
+
+RunEvent = AtomExcerpt | EntryExcerpt | Ruling
+
+
+class RunEvents(_Event, frozen=True, tag=0):
+    """Events of one run, packed into one record."""
+
+    run: RunId
+    events: list[RunEvent]
+
+
+class Tick(_Event, frozen=True, tag=1):
+    """Time has passed, and all input acknowledged before it is in the journal."""
+
+    elapsed_ms: int
+
+
+class FoldSettings(_Event, frozen=True, tag=2):
+    """The settings that can change an id. A budget of 0 means that no classifier is asked."""
+
+    max_gap: int = 8
+    budget: int = 0
+    grace_ms: int = 60_000
+    idle_ms: int = 30 * 60_000
+
+    def __post_init__(self) -> None:
+        for name in self.__struct_fields__:
+            if not 0 <= getattr(self, name) <= _LARGEST_SETTING:
+                raise SettingsError(f"{name} must be from 0 to 2^53, not {getattr(self, name)}")
+
+    def __str__(self) -> str:
+        grace, idle = self.grace_ms / 1000, self.idle_ms / 1000
+        return f"max gap {self.max_gap}, budget {self.budget}, grace {grace:g} s, idle {idle:g} s"
+
+
+JournalRecord = RunEvents | Tick | FoldSettings
+
+_encoder = msgspec.msgpack.Encoder()
+_decoder: msgspec.msgpack.Decoder[JournalRecord] = msgspec.msgpack.Decoder(JournalRecord)
+
+
+def journal_key(record: JournalRecord) -> bytes:
+    if isinstance(record, RunEvents):
+        return record.run.key
+    return TICK_KEY if isinstance(record, Tick) else SETTINGS_KEY
+
+
+def encode_journal(record: JournalRecord) -> bytes:
+    return bytes((VERSION,)) + _encoder.encode(record)
+
+
+def decode_journal(data: bytes | None, place: str = "the journal") -> JournalRecord:
+    """Read a record. `place` names its topic, partition and offset in an error."""
+    if not data or data[0] != VERSION:
+        raise StorageError(f"{place} has a record that is not of version {VERSION}; a later release may read it")
+    try:
+        return _decoder.decode(memoryview(data)[1:])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise StorageError(f"{place} has a damaged record: {error}") from None

@@ -1,0 +1,1 @@
+"""The worker: intake, sealer and labeller as Faust agents."""

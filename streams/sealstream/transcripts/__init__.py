@@ -1,0 +1,1 @@
+"""Importers for coding agents' logs."""
