@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import inspect
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -35,7 +36,7 @@ def setting(flag: str, *names: str, **attributes: Any) -> Decorator:
 
 def bundle(name: str, build: Callback, *options: Decorator) -> Decorator:
     """Add several options to a command, and hand it one argument, `name`, which `build` makes of their values."""
-    fields = build.__code__.co_varnames[: build.__code__.co_argcount + build.__code__.co_kwonlyargcount]
+    fields = list(inspect.signature(build).parameters)
 
     def decorate(command: Callback) -> Callback:
         @functools.wraps(command)
@@ -43,7 +44,10 @@ def bundle(name: str, build: Callback, *options: Decorator) -> Decorator:
             value = build(**{field: arguments.pop(field) for field in fields})
             return command(**arguments, **{name: value})
 
-        return functools.reduce(lambda decorated, option: option(decorated), reversed(options), call)
+        decorated: Callback = call
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
 
     return decorate
 
