@@ -1,0 +1,102 @@
+"""The few events that every importer yields, and what an importer is.
+
+An importer only translates. Numbering, joining results to calls, dropping repeated calls, goal hints, relative paths,
+masking and atoms are done once, for all formats. Each `Text`, `Call` and `Result` takes one event index.
+"""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from sealstream.model.entry import Role
+from sealstream.model.ids import RunId
+
+# RFC 3339 text (UTC where it names no zone), seconds since 1970, or None where the log has no clock.
+Time = str | float | None
+
+
+class Replacement(Struct, frozen=True, gc=False):
+    """`old` becomes `new`, at its first place or `everywhere`. With no `old`, `new` goes at the end of the file."""
+
+    old: str
+    new: str
+    everywhere: bool = False
+
+
+class Edit(Struct, frozen=True, gc=False):
+    """A change to one file. With `before`, the file's whole earlier text, the atoms' offsets are true."""
+
+    path: str
+    replacements: tuple[Replacement, ...]
+    before: str | None = None
+
+    @classmethod
+    def whole(cls, path: str, before: str | None, after: str) -> "Edit":
+        """A file written afresh. `before` is None where it is not known; a deleted file has an empty `after`."""
+        return cls(path, (Replacement(before or "", after),), before)
+
+
+class Text(Struct, frozen=True, gc=False):
+    """Something said. The role `user` is for a person alone; what a machine wrote in their place is `system`."""
+
+    run: RunId
+    role: Role
+    text: str
+    time: Time = None
+    attachments: tuple[str, ...] = ()
+    is_task: bool = False  # a machine's request that sets the goal as a person's would, such as a sub-agent's brief
+    is_aside: bool = False  # typed while the agent worked: it takes no event index, and gives up on no call
+
+
+class Call(Struct, frozen=True, gc=False):
+    """A call of a tool, with the `edits` it asks for. `text` is its gist, and only the start of that is kept.
+
+    A call waits for its `Result`, and holds back all that follows it. It is given up, as failed, at the next `Text`
+    that is neither the assistant's nor an aside. Its id must be unique in the run: a repeat is dropped.
+    """
+
+    run: RunId
+    id: str
+    tool: str
+    text: str = ""
+    time: Time = None
+    paths: tuple[str, ...] = ()  # what it reads; the paths of its edits need not be given again
+    edits: tuple[Edit, ...] = ()
+    directory: str | None = None  # the working directory, which paths are made relative to
+
+
+class Result(Struct, frozen=True, gc=False):
+    """The outcome of a call, before or after it. A failed call changed nothing, unless `edits` says otherwise."""
+
+    run: RunId
+    call_id: str
+    failed: bool = False
+    edits: tuple[Edit, ...] | None = None  # what was really changed, in place of what the call asked for
+
+
+Event = Text | Call | Result
+
+
+class Importer:
+    """Translates one file, one JSON object at a time. List each subclass in `formats.py`.
+
+    The objects are the file's lines, its one document, or the items of its top-level array. A run's `transcript_ref`
+    is `<name>:<the log's own id>`, and the part before the colon becomes its atoms' persona. Nothing yielded may
+    depend on the file's name, or change when the log grows.
+    """
+
+    name: ClassVar[str]
+
+    @staticmethod
+    def recognises(value: dict[str, Any]) -> bool:
+        """Whether this object proves the format. The objects before the first that does are still read."""
+        raise NotImplementedError
+
+    def read(self, value: dict[str, Any]) -> Iterable[Event]:
+        """The events that this object decides. `msgspec.ValidationError` or `InvalidRecord` reports it as damaged."""
+        raise NotImplementedError
+
+    def finish(self) -> Iterable[Event]:
+        """Events that need the whole file, for a format that is not in order. A log that grows should have none."""
+        return ()
