@@ -1,0 +1,81 @@
+"""A folder of named keys, in which the two that sign atoms are made on first use."""
+
+import logging
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from sealstream.errors import FileError, SettingsError
+from sealstream.trust.keys import Key, load_public_key
+from sealstream.trust.public_key import parse_key
+
+log = logging.getLogger(__name__)
+
+_is_name = re.compile(r"\w[\w.@+-]{0,99}").fullmatch
+
+
+class AtomKeys(NamedTuple):
+    """The two keys that sign an atom: `unsigned.sign(*keys)`."""
+
+    principal: Key
+    persona: Key
+
+
+class Keyring:
+    """Keys stored as NAME.pem. The folder is by default $SEALSTREAM_KEY_DIR, or else ~/.config/sealstream/keys."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        configuration = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config")
+        folder = folder or os.environ.get("SEALSTREAM_KEY_DIR") or configuration / "sealstream" / "keys"
+        try:
+            self.folder = Path(folder).expanduser()
+        except RuntimeError:
+            raise SettingsError("there is no home folder to keep keys in; set SEALSTREAM_KEY_DIR") from None
+
+    def path_of(self, name: str) -> Path:
+        if not _is_name(name):
+            raise SettingsError(f"a key's name has up to 100 letters, digits and _.@+-, unlike {name[:120]!r}")
+        return self.folder / f"{name.removesuffix('.pem')}.pem"
+
+    def new(self, name: str) -> Key:
+        key, path = Key.generate(), self.path_of(name)
+        key.save(path)
+        return key
+
+    def get(self, name: str) -> Key:
+        """The key of this name, made now if there is none. Processes that race to make it all get the same one."""
+        path = self.path_of(name)
+        if not os.path.lexists(path):
+            try:
+                self.new(name)
+            except FileError:
+                if not os.path.lexists(path):
+                    raise
+            else:
+                log.info("made the key %s", path)
+        return Key.load(path)
+
+    def paths(self) -> list[Path]:
+        try:
+            return sorted(path for path in self.folder.iterdir() if path.suffix == ".pem")
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            raise FileError(f"{self.folder}: {error.strerror}") from error
+
+    def find_public_key(self, text: str) -> bytes:
+        """The public key that a person means by the name of a key here, the path of a PEM file, or base64."""
+        if len(text) == 44 and text.endswith("="):
+            return parse_key(text)
+        if _is_name(text) and os.path.lexists(self.path_of(text)) and not text.endswith(".pem"):
+            return load_public_key(self.path_of(text))
+        if os.path.lexists(text):
+            return load_public_key(Path(text))
+        raise SettingsError(f"the key is not a name in {self.folder}, a PEM file or 44 characters of base64")
+
+
+def default_keys(folder: str | os.PathLike[str] | None = None) -> AtomKeys:
+    """The keyring's `principal` and `persona` keys."""
+    keyring = Keyring(folder)
+    return AtomKeys(keyring.get("principal"), keyring.get("persona"))
