@@ -1,0 +1,42 @@
+"""The flags that say where a chat model is. The classifier and the labels share one set of them."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sealstream.classifiers.chat import KEY_VARIABLE, ChatSettings
+from sealstream.cli.settings import Callback, setting
+from sealstream.errors import SettingsError
+
+_FLAGS: dict[str, dict[str, Any]] = {
+    "--llm-base-url": {"metavar": "URL", "help": "An OpenAI-compatible server. Text from the logs is sent to it."},
+    "--llm-model": {"metavar": "NAME", "help": "The chat model's name on that server."},
+    "--llm-key-file": {"type": click.Path(path_type=Path), "help": f"A file with the API key; or set {KEY_VARIABLE}."},
+    "--llm-concurrency": {"type": click.IntRange(1), "default": 8, "help": "The most calls at once in a process."},
+    "--llm-retries": {"type": click.IntRange(0), "default": 2, "help": "Further tries after a passing failure."},
+}
+
+
+def chat_options(command: Callback) -> Callback:
+    """Add the flags, unless another bundle already has. They reach the command through `chat_settings`."""
+    present = {flag for option in getattr(command, "__click_params__", ()) for flag in option.opts}
+    for flag in reversed(_FLAGS):
+        if flag not in present:
+            command = setting(flag, expose_value=False, callback=_keep, **_FLAGS[flag])(command)
+    return command
+
+
+def chat_settings() -> ChatSettings | None:
+    """The chat model that the running command was given, if any."""
+    values = click.get_current_context().meta
+    base_url, model, key_file, concurrency, retries = (values[flag] for flag in _FLAGS)
+    if not base_url and not model:
+        return None
+    if not base_url or not model:
+        raise SettingsError("a chat model needs both --llm-base-url and --llm-model")
+    return ChatSettings(base_url, model, key_file, concurrency, retries)
+
+
+def _keep(ctx: click.Context, option: click.Parameter, value: object) -> None:
+    ctx.meta[option.opts[0]] = value
