@@ -1,0 +1,72 @@
+"""Reads the edits in a patch: the `*** Begin Patch` form of Codex and OpenHands, and unified diffs.
+
+A hunk becomes one replacement that keeps its context, which is all that places it. Both readers skip what they do not
+understand, because the log's own result says whether the patch applied.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from sealstream.transcripts.events import Edit, Replacement
+
+BEGIN_PATCH = "*** Begin Patch"
+
+_FILE_HEADER = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.*)\n?(?:\*\*\* Move to: (.*)\n?)?", re.MULTILINE)
+_DIFF_HEADER = re.compile(r"^--- ([^\t\n]*+).*\n\+\+\+ ([^\t\n]*+).*\n(?=@@)", re.MULTILINE)
+_NO_FILE = "/dev/null"
+
+
+def patch_edits(patch: str) -> tuple[Edit, ...]:
+    """One edit for each file of a patch in either form, in order."""
+    if _FILE_HEADER.search(patch):
+        return tuple(_apply_patch_edits(patch))
+    return tuple(_unified_edits(patch))
+
+
+def hunks(diff: str) -> tuple[Replacement, ...]:
+    """The replacements in one file's part of a patch."""
+    lines = diff.removesuffix("\n").split("\n")
+    found = (_replacement(hunk) for is_hunk, hunk in groupby(lines, _is_hunk_line) if is_hunk)
+    return tuple(replacement for replacement in found if replacement.old != replacement.new)
+
+
+def _apply_patch_edits(patch: str) -> Iterator[Edit]:
+    parts = _FILE_HEADER.split(patch.partition("\n*** End Patch")[0])[1:]
+    for action, path, moved_to, body in zip(parts[::4], parts[1::4], parts[2::4], parts[3::4], strict=True):
+        if action == "Add":
+            added = "".join([line[1:] + "\n" for line in body.split("\n") if line.startswith("+")])
+            yield Edit.whole(path.strip(), None, added)
+        elif action == "Delete" or moved_to:
+            yield Edit.whole(path.strip(), None, "")
+        if action == "Update":
+            yield Edit((moved_to or path).strip(), hunks(body))
+
+
+def _unified_edits(diff: str) -> Iterator[Edit]:
+    parts = _DIFF_HEADER.split(diff)[1:]
+    for old_path, new_path, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        replacements = hunks(body)
+        if new_path == _NO_FILE:
+            yield Edit.whole(old_path.removeprefix("a/"), "".join([hunk.old for hunk in replacements]), "")
+        else:
+            yield Edit(new_path.removeprefix("b/"), replacements, "" if old_path == _NO_FILE else None)
+
+
+def _is_hunk_line(line: str) -> bool:
+    return line[:1] in " +-\\"  # an empty line too: models leave out the space before empty context
+
+
+def _replacement(lines: Iterable[str]) -> Replacement:
+    old: list[str] = []
+    new: list[str] = []
+    sides: tuple[list[str], ...] = ()
+    for line in lines:
+        if line.startswith("\\"):  # "\ No newline at end of file"
+            for side in sides:
+                side[-1] = side[-1].removesuffix("\n")
+            continue
+        sides = (old,) if line.startswith("-") else (new,) if line.startswith("+") else (old, new)
+        for side in sides:
+            side.append(line[1:] + "\n")
+    return Replacement("".join(old), "".join(new))

@@ -1,0 +1,150 @@
+"""Finds the edits in a shell command: text written by a here-document, `echo`, `printf` or `tee`; `sed -i`; a patch.
+
+The command is only read. Variables stay as they were typed, and a program's redirected output is no edit, because the
+command does not hold its text.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from sealstream.errors import TooLarge
+from sealstream.transcripts.events import Edit, Replacement
+from sealstream.transcripts.patch import BEGIN_PATCH, patch_edits
+from sealstream.transcripts.sed import in_place_edit
+from sealstream.transcripts.shell_syntax import Command, Output, commands, unescape
+
+# These keep the edits' size in proportion to the command's.
+MAX_FILES = 256
+MAX_SHELLS = 3
+_MAX_REUSED_FORMAT = 256
+_MAX_DIRECTORY = 4096
+
+_FILE_REDIRECT = re.compile(r">(?<!2>)(?!&| ?/dev/null)")
+_IN_PLACE_FLAG = re.compile(r" -(?:[nErsuz]{0,4}[iI]|-in-place)")
+_PREFIX = re.compile(r"sudo|env|command|time|then|else|do|if|[{!]|-\w+|\w+=.*", re.DOTALL)
+_SHELL_FLAG = re.compile(r"-[a-z]{0,4}c")
+_ECHO_FLAG = re.compile(r"-[neE]+")
+_CONVERSION = re.compile(r"%[-0-9.]*+[a-z%]")
+_SHELLS = ("sh", "bash", "zsh", "dash")
+_PREPARATIONS = ("cd", "mkdir", "set")
+_DEVICES = ("/dev/", "/proc/", "/sys/")
+
+
+def shell_edits(command: str, *, directory: str = "", failed: bool = False) -> tuple[Edit, ...]:
+    """The command's edits, in order. If it ran and `failed`, only those made before the part that can have failed."""
+    return tuple(_script_edits(command, directory, failed, 0)) if _may_edit(command) else ()
+
+
+def _may_edit(command: str) -> bool:
+    """A quick look, which spares most commands from being parsed."""
+    return bool(
+        (_FILE_REDIRECT.search(command) and ("cat" in command or "echo" in command or "printf" in command))
+        or ("sed " in command and _IN_PLACE_FLAG.search(command))
+        or "tee " in command
+        or BEGIN_PATCH in command
+        or "\n+++ " in command
+    )
+
+
+def _script_edits(script: str, directory: str, failed: bool, shells: int) -> Iterator[Edit]:
+    found = commands(script)
+    directories = [directory[:_MAX_DIRECTORY]]  # one for each open subshell
+    piped: str | None = None
+    for command in _surely_run(found) if failed else found:
+        del directories[command.subshells + 1 :]
+        directories += directories[-1:] * (command.subshells + 1 - len(directories))
+        program, arguments = _program(command.words)
+        given = piped if command.input is None and command.joint == "|" else command.input
+        piped = _printed(program, arguments, given)
+        if program == "cd" and arguments:
+            directories[-1] = _within(directories[-1], arguments[-1])[:_MAX_DIRECTORY]
+        edits = _program_edits(program, arguments, given, shells)
+        if command.output and piped is not None:
+            edits.append(_written(command.output, piped))
+            piped = None
+        for edit in edits:
+            if edit.path and not edit.path.startswith(_DEVICES):
+                yield replace(edit, path=_within(directories[-1], edit.path))
+
+
+def _surely_run(found: list[Command]) -> Iterator[Command]:
+    """The commands of a failed script that did run. Its status is the last pipeline's, or that of one before `&&`."""
+    last_pipeline = max((at for at, command in enumerate(found) if command.joint != "|"), default=0)
+    has_run = cannot_have_failed = True
+    for command in found[:last_pipeline]:
+        if command.joint != "|":
+            has_run = command.joint == ";" or (command.joint == "&&" and has_run and cannot_have_failed)
+        cannot_have_failed = command.words[0] in _PREPARATIONS or command.input is not None
+        if has_run:
+            yield command
+
+
+def _program(words: list[str]) -> tuple[str, list[str]]:
+    """The program's name and arguments, past any keyword, variable or `sudo`."""
+    at = next((at for at, word in enumerate(words) if not _PREFIX.fullmatch(word)), 0)
+    return posixpath.basename(words[at]), words[at + 1 :]
+
+
+def _program_edits(program: str, arguments: list[str], given: str | None, shells: int) -> list[Edit]:
+    if program in ("sed", "gsed"):
+        paths, replacements = in_place_edit(arguments)
+        return [Edit(path, replacements) for path in _limited(paths)]
+    if program == "tee" and given is not None:
+        appends = "-a" in arguments or "--append" in arguments
+        return [_written(Output(path, appends), given) for path in _limited(arguments) if not path.startswith("-")]
+    if program in ("apply_patch", "applypatch"):
+        return list(patch_edits(given or "".join(arguments)))
+    if program == "patch" or (program == "git" and "apply" in arguments):
+        is_trial = not {"--check", "--dry-run", "--cached", "--stat"}.isdisjoint(arguments)
+        return [] if is_trial else list(patch_edits(given or ""))
+    if program in _SHELLS and len(arguments) > 1 and _SHELL_FLAG.fullmatch(arguments[0]) and shells < MAX_SHELLS:
+        return list(_script_edits(arguments[1], "", False, shells + 1))
+    return []
+
+
+def _printed(program: str, arguments: list[str], given: str | None) -> str | None:
+    """What the program prints, where the command itself shows that."""
+    if program == "tee" or (program == "cat" and arguments in ([], ["-"])):
+        return given
+    if program == "echo":
+        at = next((at for at, word in enumerate(arguments) if not _ECHO_FLAG.fullmatch(word)), len(arguments))
+        flags, text = "".join(arguments[:at]), " ".join(arguments[at:])
+        return (unescape(text) if "e" in flags else text) + ("" if "n" in flags else "\n")
+    if program == "printf" and (arguments := arguments[1:] if arguments[:1] == ["--"] else arguments):
+        return _formatted(unescape(arguments[0]), arguments[1:])
+    return None
+
+
+def _formatted(template: str, values: list[str]) -> str:
+    """`printf` uses its format again until no value is left."""
+    left = values[::-1]
+
+    def fill(conversion: re.Match[str]) -> str:
+        if conversion[0] == "%%":
+            return "%"
+        value = left.pop() if left else ""
+        return unescape(value) if conversion[0] == "%b" else value
+
+    rounds = [_CONVERSION.sub(fill, template)]
+    while 0 < len(left) < len(values) and len(template) <= _MAX_REUSED_FORMAT:
+        rounds.append(_CONVERSION.sub(fill, template))
+    return "".join(rounds)
+
+
+def _written(output: Output, text: str) -> Edit:
+    return Edit(output.path, (Replacement("", text),)) if output.appends else Edit.whole(output.path, None, text)
+
+
+def _within(directory: str, path: str) -> str:
+    if not directory or path.startswith(("/", "~", "$")):
+        return path
+    return posixpath.normpath(f"{directory}/{path}")
+
+
+def _limited(paths: list[str]) -> list[str]:
+    if len(paths) > MAX_FILES:
+        raise TooLarge(f"one shell command writes {len(paths):,} files; the limit is {MAX_FILES}")
+    return paths
