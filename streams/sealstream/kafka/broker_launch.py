@@ -1,0 +1,131 @@
+"""Two ways to run Kafka's classes: Java with jars that Maven fetched, or Docker."""
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from sealstream.errors import BrokerError
+
+log = logging.getLogger(__name__)
+
+# From 4.3 on, a commit can skip its markers while a partition has no leader (KAFKA-20734).
+KAFKA_VERSION = "4.2.2"
+IMAGE = f"apache/kafka:{KAFKA_VERSION}"
+
+_POM = f"""<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>sealstream</groupId><artifactId>broker</artifactId><version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{KAFKA_VERSION}</version>
+    </dependency>
+    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+  </dependencies>
+</project>
+"""
+
+
+class Launcher(Protocol):
+    listen_host: str
+
+    def prepare(self) -> None:
+        """Download what is missing."""
+
+    def shell(self, folder: Path, ports: Sequence[int]) -> list[str]:
+        """The command for a shell that works in `folder`."""
+
+    def java(self) -> list[str]:
+        """The command, in that shell, for Java with Kafka on its class path."""
+
+
+class Java:
+    listen_host = "127.0.0.1"
+
+    def __init__(self) -> None:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        self._jars = cache.absolute() / "sealstream" / "kafka" / KAFKA_VERSION
+
+    def available(self) -> bool:
+        if os.name != "posix" or not (self._jars.is_dir() or shutil.which("mvn")):
+            return False
+        version = re.search(r'version "(\d+)', _answer(self._program(), "-version"))
+        return version is not None and int(version[1]) >= 17
+
+    def prepare(self) -> None:
+        import fcntl  # Windows has none
+
+        if self._jars.is_dir():
+            return
+        self._jars.parent.mkdir(parents=True, exist_ok=True)
+        with (self._jars.parent / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not self._jars.is_dir():
+                self._download()
+
+    def _download(self) -> None:
+        log.info("fetching Kafka %s into %s, once", KAFKA_VERSION, self._jars)
+        with tempfile.TemporaryDirectory(dir=self._jars.parent) as scratch:
+            Path(scratch, "pom.xml").write_text(_POM)
+            _fetch("mvn", "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=jars", folder=scratch)
+            # The folder appears whole or not at all, so an interrupted download is never taken for a cache.
+            Path(scratch, "jars").rename(self._jars)
+
+    def shell(self, folder: Path, ports: Sequence[int]) -> list[str]:
+        return ["/bin/sh"]
+
+    def java(self) -> list[str]:
+        return [self._program(), "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{self._jars}/*"]
+
+    @staticmethod
+    def _program() -> str:
+        home = os.environ.get("JAVA_HOME")
+        return (home and shutil.which("java", path=Path(home, "bin"))) or "java"
+
+
+class Docker:
+    listen_host = "0.0.0.0"  # inside the container; its ports are published on loopback alone
+
+    def available(self) -> bool:
+        return "linux" in _answer("docker", "version", "--format", "{{.Server.Os}}")
+
+    def prepare(self) -> None:
+        if not _answer("docker", "image", "inspect", IMAGE):
+            log.info("fetching %s, once", IMAGE)
+            _fetch("docker", "pull", "--quiet", IMAGE)
+
+    def shell(self, folder: Path, ports: Sequence[int]) -> list[str]:
+        user = [f"--user={os.getuid()}:{os.getgid()}"] if os.name == "posix" else []
+        published = [f"--publish=127.0.0.1:{port}:{port}" for port in ports]
+        files = [f"--volume={folder}:/broker", "--workdir=/broker"]
+        return ["docker", "run", "--rm", "--interactive", "--init", *user, *published, *files, "--entrypoint=sh", IMAGE]
+
+    def java(self) -> list[str]:
+        return ["java", "-cp", "/opt/kafka/libs/*"]
+
+
+def find_launcher() -> Launcher | None:
+    launchers: tuple[Java, Docker] = (Java(), Docker())
+    return next((launcher for launcher in launchers if launcher.available()), None)
+
+
+def _answer(*command: str) -> str:
+    """What the command prints, or nothing if it is missing or fails."""
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=30, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return done.stdout + done.stderr
+
+
+def _fetch(*command: str, folder: str | None = None) -> None:
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        lines = (done.stdout + done.stderr).strip().splitlines() or [f"exit status {done.returncode}"]
+        cause = next((line for line in lines if "error" in line.lower()), lines[-1])
+        raise BrokerError(f"{command[0]} could not fetch Kafka {KAFKA_VERSION}: {cause}")

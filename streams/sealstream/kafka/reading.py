@@ -1,0 +1,162 @@
+"""Bounded reads of committed records. They join no group and write nothing, so they are safe beside live workers."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+import msgspec
+from kafka import KafkaConsumer, TopicPartition
+from kafka.errors import OffsetOutOfRangeError
+
+from sealstream.errors import BrokerError
+from sealstream.kafka.clients import broker_errors, open_consumer
+from sealstream.kafka.connection import Connection
+
+# A wait for records that will never come ends only with the poll, and holds up the next request on its socket.
+_POLL_MS = 10
+# Offsets closer than this are fetched in one pass, and others by a seek.
+_NEAR = 500
+
+
+class Record(msgspec.Struct, frozen=True):
+    topic: str
+    partition: int
+    offset: int
+    timestamp_ms: int
+    key: bytes | None
+    value: bytes | None
+    headers: list[tuple[str, bytes | None]]
+
+
+class Reader:
+    """Reads topics by their short names, such as "journal". Reads may be nested or interleaved.
+
+    `patience` is how many seconds a read may go without progress.
+    """
+
+    def __init__(self, connection: Connection, patience: float = 30) -> None:
+        self._connection = connection
+        self._patience = patience
+        self._consumers: list[KafkaConsumer] = []
+        self._idle: dict[str, list[KafkaConsumer]] = {"read_committed": [], "read_uncommitted": []}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for consumer in self._consumers:
+            consumer.close()
+
+    def partition_count(self, name: str) -> int:
+        return len(self._partitions(name))
+
+    def start_offsets(self, name: str) -> dict[int, int]:
+        """For each partition, the first offset that has not expired."""
+        partitions = self._partitions(name)
+        with self._consumer(name) as consumer:
+            return _by_number(consumer.beginning_offsets(partitions))
+
+    def end_offsets(self, name: str, *, committed: bool = True) -> dict[int, int]:
+        """For each partition, where its first open transaction starts or, if not `committed`, where its log ends."""
+        partitions = self._partitions(name)
+        with self._consumer(name, "read_committed" if committed else "read_uncommitted") as consumer:
+            return _by_number(consumer.end_offsets(partitions))
+
+    def offsets_at(self, name: str, timestamp_ms: int) -> dict[int, int]:
+        """For each partition, the first offset written at or after that time, or else its end."""
+        partitions, ends = self._partitions(name), self.end_offsets(name)
+        with self._consumer(name) as consumer:
+            found = consumer.offsets_for_times(dict.fromkeys(partitions, max(timestamp_ms, 0)))
+        return ends | _by_number({partition: at.offset for partition, at in found.items() if at})
+
+    def read(self, name: str, partition: int, start: int | None = None, end: int | None = None) -> Iterator[Record]:
+        """The records from `start` up to but without `end`; by default, all that are committed now."""
+        source = TopicPartition(self._connection.topic(name), partition)
+        if source not in self._partitions(name):
+            raise BrokerError(f"{source.topic} has no partition {partition}")
+        with self._consumer(name) as consumer:
+            start = consumer.beginning_offsets([source])[source] if start is None else start
+            end = consumer.end_offsets([source])[source] if end is None else end
+            if start < end:
+                yield from self._poll(consumer, source, start, end)
+
+    def read_all(self, name: str) -> Iterator[Record]:
+        """All that is committed now, one partition after another."""
+        for partition, end in self.end_offsets(name).items():
+            yield from self.read(name, partition, end=end)
+
+    def fetch(self, name: str, partition: int, offsets: Iterable[int]) -> dict[int, Record]:
+        """The records at these offsets. One that has expired, was aborted or is not committed yet is left out."""
+        held = range(self.start_offsets(name).get(partition, 0), self.end_offsets(name).get(partition, 0))
+        wanted = {offset for offset in offsets if offset in held}
+        return {
+            record.offset: record
+            for first, last in _stretches(wanted)
+            for record in self.read(name, partition, first, last + 1)
+            if record.offset in wanted
+        }
+
+    def _poll(self, consumer: KafkaConsumer, source: TopicPartition, position: int, end: int) -> Iterator[Record]:
+        place = f"{source.topic} partition {source.partition}"
+        consumer.assign([source])
+        consumer.seek(source, position)
+        moved_at = time.monotonic()
+        while position < end:
+            try:
+                batch = consumer.poll(_POLL_MS).get(source, ())
+            except OffsetOutOfRangeError as error:
+                raise BrokerError(f"{place} has no offset {position}: it has expired, or is past the end") from error
+            for got in batch:
+                if got.offset < end:
+                    yield Record(got.topic, got.partition, got.offset, got.timestamp, got.key, got.value, got.headers)
+            # The position also passes transaction markers and aborted records, which a poll never returns.
+            if (reached := consumer.position(source, _POLL_MS) or 0) > position:
+                position, moved_at = reached, time.monotonic()
+            elif time.monotonic() - moved_at > self._patience:
+                raise BrokerError(
+                    f"{place} gave nothing past offset {position} for {self._patience:g} s: "
+                    "its broker is away, or a transaction is still open"
+                )
+
+    def _partitions(self, name: str) -> list[TopicPartition]:
+        topic = self._connection.topic(name)
+        with self._consumer(name) as consumer:
+            numbers = consumer.partitions_for_topic(topic)
+        if not numbers:
+            raise BrokerError(f"the topic {topic} does not exist; run `sealstream topics create`")
+        return [TopicPartition(topic, number) for number in sorted(numbers)]
+
+    @contextlib.contextmanager
+    def _consumer(self, name: str, isolation: str = "read_committed") -> Iterator[KafkaConsumer]:
+        """Lend a consumer that no other read is using."""
+        idle = self._idle[isolation]
+        consumer = idle.pop() if idle else self._open(isolation)
+        try:
+            with broker_errors(f"read {self._connection.topic(name)}"):
+                yield consumer
+        finally:
+            idle.append(consumer)
+
+    def _open(self, isolation: str) -> KafkaConsumer:
+        consumer = open_consumer(
+            self._connection, isolation_level=isolation, auto_offset_reset="none", fetch_max_wait_ms=_POLL_MS
+        )
+        self._consumers.append(consumer)
+        return consumer
+
+
+def _by_number(offsets: dict[TopicPartition, int]) -> dict[int, int]:
+    return {source.partition: offset for source, offset in sorted(offsets.items())}
+
+
+def _stretches(offsets: set[int]) -> list[tuple[int, int]]:
+    """The first and last of each group of near offsets."""
+    stretches: list[tuple[int, int]] = []
+    for offset in sorted(offsets):
+        first = stretches.pop()[0] if stretches and offset - stretches[-1][1] <= _NEAR else offset
+        stretches.append((first, offset))
+    return stretches

@@ -1,0 +1,189 @@
+"""Creates the topics, and checks that they are safe to use."""
+
+import logging
+import time
+
+import msgspec
+from kafka import KafkaAdminClient
+from kafka.admin import ConfigResource, ConfigResourceType
+from kafka.errors import NoError, TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
+
+from sealstream.errors import BrokerError, SettingsError, StorageError
+from sealstream.kafka.clients import broker_errors, open_admin, open_producer
+from sealstream.kafka.connection import Connection
+from sealstream.kafka.reading import Reader
+from sealstream.kafka.topics_guard import FOLLOWS, SETTINGS, Topic, dangers, doubts
+
+log = logging.getLogger(__name__)
+
+TOPICS = tuple(SETTINGS)
+DEFAULT_PARTITIONS = 6
+MAX_PARTITIONS = 1_000
+LAYOUT_KEY = b"layout"  # in partition 0 of `positions`
+
+_READY_SECONDS = 60
+
+
+class Layout(msgspec.Struct, frozen=True):
+    """The journal's first partition count. With any other, a run's key would lead to a different partition."""
+
+    version: int
+    journal_partitions: int
+
+
+def create_topics(connection: Connection, partitions: int | None = None, replicas: int | None = None) -> dict[str, int]:
+    """Create the topics that are missing, check them all, and return each one's partition count.
+
+    `partitions` defaults to the journal's, if it exists, and `replicas` to one on each broker, up to three.
+    """
+    if partitions is not None and not 1 <= partitions <= MAX_PARTITIONS:
+        raise SettingsError(f"the number of partitions must be from 1 to {MAX_PARTITIONS:,}")
+    with open_admin(connection) as admin, broker_errors("create the topics"):
+        existing = _describe(admin, connection)
+        layout = _read_layout(connection) if "positions" in existing else None
+        _refuse_dangers(connection, existing, layout)
+        counts = _plan(existing, partitions)
+        if counts:
+            _create(admin, connection, counts, replicas or min(_count_brokers(admin), 3))
+        if layout is None:
+            _write_layout(connection, Layout(1, _describe(admin, connection)["journal"].partitions))
+    return check_topics(connection)
+
+
+def check_topics(connection: Connection) -> dict[str, int]:
+    """Each topic's partition count, by its short name. Raises BrokerError if any is missing or unsafe."""
+    with open_admin(connection) as admin, broker_errors("check the topics"):
+        topics, brokers = _describe(admin, connection), _count_brokers(admin)
+    if missing := [connection.topic(name) for name in TOPICS if name not in topics]:
+        names = f"{connection.prefix}.*" if not topics else ", ".join(missing)
+        raise BrokerError(
+            f"Kafka at {connection.bootstrap_servers} has no topic {names}; run `sealstream topics create`"
+        )
+    layout = _read_layout(connection)
+    _refuse_dangers(connection, topics, layout)
+    if layout is None:
+        raise BrokerError(f"{connection.topic('positions')} has no layout record; run `sealstream topics create`")
+    for doubt in doubts(topics, brokers):
+        log.warning("%s", doubt)
+    return {name: topic.partitions for name, topic in topics.items()}
+
+
+def _refuse_dangers(connection: Connection, topics: dict[str, Topic], layout: Layout | None) -> None:
+    journal = connection.topic("journal")
+    if layout and "journal" not in topics:
+        raise BrokerError(
+            f"{journal} was deleted, and input already read would be skipped; restore it, or use a new prefix"
+        )
+    if layout and layout.journal_partitions != topics["journal"].partitions:
+        raise BrokerError(
+            f"{journal} has {topics['journal'].partitions} partitions but was created with "
+            f"{layout.journal_partitions}, which would split runs; use a new prefix"
+        )
+    if found := list(dangers(topics)):
+        raise BrokerError(". ".join(found))
+
+
+def _plan(existing: dict[str, Topic], partitions: int | None) -> dict[str, int]:
+    """The partition count of each missing topic."""
+    if journal := existing.get("journal"):
+        if partitions not in (None, journal.partitions):
+            raise BrokerError(
+                f"{journal.name} has {journal.partitions} partitions, and a change to {partitions} would split runs; "
+                "keep that number, or use a new prefix"
+            )
+        partitions = journal.partitions
+    counts = {
+        name: existing[name].partitions if name in existing else partitions or DEFAULT_PARTITIONS for name in TOPICS
+    }
+    for name, sources in FOLLOWS.items():
+        counts[name] = max(counts[source] for source in sources)
+        if name in existing and existing[name].partitions < counts[name]:
+            raise BrokerError(
+                f"{existing[name].name} has {existing[name].partitions} partitions; raise it to {counts[name]}"
+            )
+    return {name: count for name, count in counts.items() if name not in existing}
+
+
+def _create(admin: KafkaAdminClient, connection: Connection, counts: dict[str, int], replicas: int) -> None:
+    # A write then counts only once a majority of the replicas has it.
+    majority = {"min.insync.replicas": str(replicas // 2 + 1)}
+    requests = {
+        connection.topic(name): {
+            "num_partitions": count,
+            "replication_factor": replicas,
+            "configs": SETTINGS[name] | majority,
+        }
+        for name, count in counts.items()
+    }
+    for result in admin.create_topics(requests, raise_errors=False)["topics"]:
+        error = for_code(result["error_code"])
+        if error not in (NoError, TopicAlreadyExistsError):
+            raise BrokerError(f"cannot create {result['name']}: {result['error_message'] or error.__name__}")
+    _wait_until_served(admin, connection, list(counts))
+
+
+def _wait_until_served(admin: KafkaAdminClient, connection: Connection, names: list[str]) -> None:
+    """A broker names a partition's leader before that leader has opened its log, but gives offsets only after."""
+    admin.wait_for_topics([connection.topic(name) for name in names], _READY_SECONDS * 1000)
+    deadline = time.monotonic() + _READY_SECONDS
+    with Reader(connection) as reader:
+        while names:
+            try:
+                reader.end_offsets(names[-1])
+                names.pop()
+            except BrokerError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+
+
+def _count_brokers(admin: KafkaAdminClient) -> int:
+    return len(admin.describe_cluster()["brokers"])
+
+
+def _describe(admin: KafkaAdminClient, connection: Connection) -> dict[str, Topic]:
+    """Those of our topics that exist, by short name."""
+    names = {connection.topic(name): name for name in TOPICS}
+    partitions = {}
+    for topic in admin.describe_topics(list(names)):
+        if for_code(topic["error_code"]) is TopicAuthorizationFailedError:
+            raise BrokerError(f"this login may not describe {topic['name']}; allow it the topics {connection.prefix}.*")
+        if topic["partitions"]:
+            partitions[topic["name"]] = topic["partitions"]
+    if not partitions:
+        return {}
+    resources = [ConfigResource(ConfigResourceType.TOPIC, topic) for topic in partitions]
+    settings = admin.describe_configs(resources, config_filter="all")["topic"]
+    return {
+        name: Topic(
+            topic,
+            len(partitions[topic]),
+            min(len(partition["replica_nodes"]) for partition in partitions[topic]),
+            {key: setting["value"] for key, setting in settings[topic].items() if setting["value"] is not None},
+        )
+        for topic, name in names.items()
+        if topic in partitions
+    }
+
+
+def _read_layout(connection: Connection) -> Layout | None:
+    """The layout is the partition's first record, and compaction keeps it there, so this reads one batch."""
+    with Reader(connection) as reader:
+        record = next((record for record in reader.read("positions", 0) if record.key == LAYOUT_KEY), None)
+    if record is None:
+        return None
+    place = f"{record.topic} partition 0 offset {record.offset}"
+    try:
+        layout = msgspec.json.decode(record.value or b"", type=Layout)
+    except msgspec.DecodeError as error:
+        raise StorageError(f"{place}: the layout record is damaged: {error}") from error
+    if layout.version != 1:
+        raise StorageError(f"{place}: the layout has version {layout.version}; upgrade Sealstream")
+    return layout
+
+
+def _write_layout(connection: Connection, layout: Layout) -> None:
+    # Writing it twice does no harm, and an idempotent producer would first wait for an id.
+    with open_producer(connection, enable_idempotence=False) as producer:
+        topic = connection.topic("positions")
+        producer.send(topic, msgspec.json.encode(layout), LAYOUT_KEY, partition=0).get(_READY_SECONDS)
