@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from sealstream.clustering.dispute import Classifier, Dispute, ask
 from sealstream.errors import SettingsError
-from sealstream.model.intent import Intent, Observation, Span
+from sealstream.model.intent import Intent, Observation, Seal, SealedIntent, Span
 
 # Harn takes the least of 0.75 and each merge's own confidence, which is never lower.
 CONFIDENCE = 0.75
@@ -33,7 +33,7 @@ def cluster(
     options = options or Options()
     budget = options.semantic_boundary_budget
     groups: list[list[Observation]] = []
-    for observation in sorted(observations, key=order):
+    for observation in sorted(observations, key=_order):
         merge = False
         if groups and (previous := groups[-1][-1]).run == observation.run:
             gap = observation.transcript_event_index - previous.transcript_event_index
@@ -46,26 +46,35 @@ def cluster(
             groups[-1].append(observation)
         else:
             groups.append([observation])
-    return [intent_of(group) for group in groups]
+    return [intent_of(group, (each.goal_description for each in group)) for group in groups]
 
 
-def order(observation: Observation) -> tuple[str, str, int, str]:
+def seal(intent: Intent, agent_run_id: str = "", *, after: SealedIntent | None = None) -> SealedIntent:
+    """The intent as a record to publish, with the same id. `after` is the one before it in its run."""
+    mark = Seal("run_end", True, after.seal.ordinal + 1, after.id) if after else Seal("run_end", True, 0, None)
+    span = intent.origin_transcript_span
+    return SealedIntent(
+        intent.id, intent.atoms, intent.goal_description, span, intent.confidence, agent_run_id, (), (), (), mark, ()
+    )
+
+
+def _order(observation: Observation) -> tuple[str, str, int, str]:
     return observation.transcript_ref, observation.agent_run_id, observation.transcript_event_index, observation.atom_id
 
 
-def intent_of(group: Sequence[Observation]) -> Intent:
+def intent_of(group: Sequence[Observation], hints: Iterable[str | None]) -> Intent:
     """The intent of one run's observations, which are in order."""
     span = Span(group[0].transcript_ref, group[0].transcript_event_index, group[-1].transcript_event_index)
-    return Intent.of((each.atom_id for each in group), _goal(group, span), span, CONFIDENCE)
+    return Intent.of((each.atom_id for each in group), _goal(group, hints, span), span, CONFIDENCE)
 
 
 def trimmed_hint(hint: str | None) -> str:
     return (hint or "").strip(_WHITE_SPACE)
 
 
-def _goal(group: Sequence[Observation], span: Span) -> str:
-    if hints := {trimmed_hint(each.goal_description) for each in group} - {""}:
-        return "; ".join(sorted(hints))
+def _goal(group: Sequence[Observation], hints: Iterable[str | None], span: Span) -> str:
+    if distinct := set(map(trimmed_hint, hints)) - {""}:
+        return "; ".join(sorted(distinct))
     calls = {each.tool_call_id for each in group} - {None}
     subject = f"tool call {calls.pop()}" if len(calls) == 1 else f"agent run {group[0].agent_run_id}"
     return f"{subject} in {span.transcript_ref} events {span.start_event_index}..{span.end_event_index}"

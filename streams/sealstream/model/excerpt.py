@@ -7,7 +7,8 @@ import msgspec
 from sealstream.errors import TooLarge
 from sealstream.model import limits
 from sealstream.model.atom import Atom, UnsignedAtom
-from sealstream.model.entry import Entry, Message, RunEnd
+from sealstream.model.entry import Entry, Message, RunEnd, ToolCall
+from sealstream.model.intent import Observation
 from sealstream.model.journal import AtomExcerpt, EntryExcerpt
 
 DIGEST_BYTES = 8
@@ -72,6 +73,20 @@ def excerpt_entry(entry: Entry, partition: int = 0, offset: int = 0) -> EntryExc
         goal_description=entry.goal_description,
         failed=bool(entry.failed),
     )
+
+
+def excerpt_observation(observation: Observation, offset: int = 0) -> tuple[AtomExcerpt, EntryExcerpt]:
+    """A bare observation, as an atom with no text and an entry that lists it."""
+    entry = ToolCall(
+        agent_run_id=observation.agent_run_id,
+        transcript_ref=observation.transcript_ref,
+        transcript_event_index=observation.transcript_event_index,
+        tool_call_id=observation.tool_call_id or "",
+        atom_ids=(observation.atom_id,),
+        goal_description=observation.goal_description,
+    )
+    listing = msgspec.structs.replace(excerpt_entry(entry, 0, offset), tool_call_id=observation.tool_call_id)
+    return AtomExcerpt(0, offset, observation.atom_id, observation.tool_call_id), listing
 
 
 def _check_run(transcript_ref: str, agent_run_id: str) -> None:

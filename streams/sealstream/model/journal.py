@@ -3,6 +3,7 @@
 Events are stored as arrays, so a new field goes last, with a default.
 """
 
+from itertools import accumulate
 from typing import Literal
 
 import msgspec
@@ -19,6 +20,7 @@ SETTINGS_KEY = b"settings"
 TICK_KEY = b"tick"
 
 _LARGEST_SETTING = 2**53
+_PLACE_PATH_CHARACTERS = 4_000
 
 
 class _Event(Struct, frozen=True, array_like=True, gc=False):
@@ -59,6 +61,12 @@ class EntryExcerpt(_Event, frozen=True, tag=1):
     paths: tuple[str, ...] = ()
     goal_description: str | None = None
     failed: bool = False
+
+    def place(self) -> "EntryExcerpt":
+        """This entry with only what a late atom needs of it, so that keeping a copy for each costs little."""
+        paths = list(dict.fromkeys(self.paths))
+        kept = sum(total <= _PLACE_PATH_CHARACTERS for total in accumulate(map(len, paths)))
+        return msgspec.structs.replace(self, text="", atom_ids=(), paths=tuple(paths[:kept]))
 
 
 class Ruling(_Event, frozen=True, tag=2):

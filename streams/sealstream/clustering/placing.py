@@ -1,0 +1,87 @@
+"""Finds the entry that each atom belongs to, whichever arrives first (rule 1)."""
+
+from msgspec import Struct
+
+from sealstream.model.journal import AtomExcerpt, EntryExcerpt
+
+
+class Placer(Struct, array_like=True):
+    """A run's atoms that have not settled yet, and the claims that its entries make."""
+
+    atoms: dict[str, AtomExcerpt] = {}
+    unlisted: dict[str, set[str]] = {}  # by tool call id, the atoms that no entry lists so far
+    listed: dict[str, int] = {}  # by atom id, the ticket of the waiting entry that lists it
+    owed: dict[str, EntryExcerpt] = {}  # by atom id, the entry that settled without it
+    waiting_calls: set[str] = set()  # the tool call ids of waiting entries without `atom_ids`
+    settled_calls: dict[str, EntryExcerpt] = {}  # and of settled ones, which still take atoms
+
+    def hold(self, atom: AtomExcerpt) -> None:
+        self.atoms[atom.id] = atom
+        if atom.id not in self.listed and atom.tool_call_id is not None:
+            self.unlisted.setdefault(atom.tool_call_id, set()).add(atom.id)
+
+    def settled_entry_of(self, atom: AtomExcerpt) -> EntryExcerpt | None:
+        """The entry, if any, that has gone on without this atom."""
+        if atom.id in self.listed:
+            return None
+        entry = self.owed.pop(atom.id, None)
+        return entry if entry or atom.tool_call_id is None else self.settled_calls.get(atom.tool_call_id)
+
+    def is_claimed(self, atom_id: str) -> bool:
+        return atom_id in self.listed or atom_id in self.owed
+
+    def is_call_claimed(self, tool_call_id: str | None) -> bool:
+        return tool_call_id in self.waiting_calls or tool_call_id in self.settled_calls
+
+    def has_atoms_for(self, entry: EntryExcerpt) -> bool:
+        if entry.atom_ids is None:
+            return entry.tool_call_id in self.unlisted
+        return any(atom_id in self.atoms for atom_id in entry.atom_ids)
+
+    def claim(self, entry: EntryExcerpt, ticket: int) -> int:
+        """Note a waiting entry's claim, and return how many of the atoms it lists are still to come."""
+        if entry.atom_ids is None:
+            self.waiting_calls.add(entry.tool_call_id or "")
+            return 0
+        missing = 0
+        for atom_id in entry.atom_ids:
+            self.listed[atom_id] = ticket
+            if atom := self.atoms.get(atom_id):
+                self._delist(atom)
+            else:
+                missing += 1
+        return missing
+
+    def take(self, entry: EntryExcerpt) -> tuple[AtomExcerpt, ...]:
+        """Hand over a settling entry's atoms. Those that are missing keep their place."""
+        if entry.atom_ids is None:
+            call = entry.tool_call_id or ""
+            self.waiting_calls.discard(call)
+            self.settled_calls[call] = entry
+            return tuple(self.atoms.pop(atom_id) for atom_id in sorted(self.unlisted.pop(call, ())))
+        atoms = []
+        place = None
+        for atom_id in entry.atom_ids:
+            del self.listed[atom_id]
+            if atom := self.atoms.pop(atom_id, None):
+                atoms.append(atom)
+            else:
+                place = self.owed[atom_id] = place or entry.place()
+        return tuple(atoms)
+
+    def drop(self, atom_id: str) -> bool:
+        """Let go of an atom that no entry lists. Return whether it was held."""
+        atom = self.atoms.pop(atom_id, None)
+        if atom:
+            self._delist(atom)
+        return atom is not None
+
+    def drop_all(self) -> list[AtomExcerpt]:
+        atoms, self.atoms, self.unlisted = self.atoms, {}, {}
+        return list(atoms.values())
+
+    def _delist(self, atom: AtomExcerpt) -> None:
+        if atom.tool_call_id is not None and (siblings := self.unlisted.get(atom.tool_call_id)):
+            siblings.discard(atom.id)
+            if not siblings:
+                del self.unlisted[atom.tool_call_id]

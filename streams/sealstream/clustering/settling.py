@@ -1,0 +1,226 @@
+"""Puts a run's records in order: each once (rule 2), by proof (rule 3) or by patience (rule 4).
+
+Each entry that must wait draws a ticket, in order of arrival. A tick notes the last ticket drawn, and one grace period
+later all tickets up to that one are overdue.
+"""
+
+from itertools import takewhile
+
+from msgspec import Struct, field
+
+from sealstream.clustering.memory import Memory
+from sealstream.clustering.outcomes import Outbox
+from sealstream.clustering.placing import Placer
+from sealstream.model import limits
+from sealstream.model.journal import AtomExcerpt, EntryExcerpt
+
+_NO_SEQ = -1
+
+
+class Step(Struct, frozen=True, gc=False):
+    """An entry that has settled, or a `straggler`: an atom whose entry settled earlier."""
+
+    entry: EntryExcerpt
+    atoms: tuple[AtomExcerpt, ...] = ()
+    skipped_entries: bool = False
+    missing_atoms: bool = False
+    straggler: bool = False
+
+
+class Waiting(Struct, array_like=True, gc=False):
+    entry: EntryExcerpt
+    ticket: int
+    missing_atoms: int = 0
+
+
+class Settler(Struct, array_like=True):
+    """Each method returns the steps that its event lets the run take, in order."""
+
+    memory: Memory = field(default_factory=Memory)
+    placer: Placer = field(default_factory=Placer)
+    next_seq: int = 0
+    ended_at: int | None = None
+    tickets: int = 0
+    entries: dict[int, Waiting] = {}  # by ticket
+    ticket_of_seq: dict[int, int] = {}
+    ends: dict[int, Waiting] = {}  # by seq
+    waits: list[tuple[int, int]] = []  # when a wait began, and the last ticket that it covers
+    overdue: int = 0
+
+    @property
+    def waiting(self) -> int:
+        return len(self.entries) + len(self.ends) + len(self.placer.atoms)
+
+    def add_atom(self, atom: AtomExcerpt, out: Outbox) -> list[Step] | None:
+        """None means that the record was a repeat or was rejected, and so changed nothing."""
+        placer = self.placer
+        if atom.id in placer.atoms or self.memory.has_atom(atom.id):
+            out.ledger.repeats += 1
+            return None
+        if entry := placer.settled_entry_of(atom):
+            self.memory.add_atom(atom.id)
+            if self.memory.is_forgotten(entry):
+                out.ledger.repeats += 1
+                return None
+            return [Step(entry, (atom,), straggler=True)]
+        if (ticket := placer.listed.get(atom.id)) is None:
+            if self._is_full(atom, out):
+                return None
+            placer.hold(atom)
+            return []
+        placer.hold(atom)
+        waiting = self.entries[ticket]
+        waiting.missing_atoms -= 1
+        return self._settle_proven(waiting.entry.seq, out)
+
+    def add_entry(self, entry: EntryExcerpt, out: Outbox) -> list[Step] | None:
+        if entry.kind == "run_end":
+            return self._add_end(entry, out)
+        if self.memory.is_forgotten(entry):
+            self._repeat_with_atoms(entry, out)
+            return None
+        if self.memory.has_entry(entry):
+            out.ledger.repeats += 1
+            return None
+        if self._conflicts(entry, out):
+            return None
+        if not self._is_next(entry.seq) and not self.placer.has_atoms_for(entry) and self._is_full(entry, out):
+            return None
+        self.memory.add_entry(entry)
+        self.tickets += 1
+        self.entries[self.tickets] = Waiting(entry, self.tickets, self.placer.claim(entry, self.tickets))
+        if entry.seq is not None:
+            self.ticket_of_seq[entry.seq] = self.tickets
+        return self._settle_proven(entry.seq, out)
+
+    def start_waits(self, now: int) -> None:
+        covered = self.waits[-1][1] if self.waits else self.overdue
+        if (self.entries or self.ends) and self.tickets > covered:
+            self.waits.append((now, self.tickets))
+
+    def settle_overdue(self, waiting_since: int, out: Outbox) -> list[Step]:
+        """Rule 4: settle whatever has waited since then, with every entry that comes before it."""
+        while self.waits and self.waits[0][0] <= waiting_since:
+            self.overdue = self.waits.pop(0)[1]
+        steps: list[Step] = []
+        if due := list(takewhile(lambda waiting: waiting.ticket <= self.overdue, self.entries.values())):
+            last_index = max(waiting.entry.index for waiting in due)
+            for waiting in sorted(
+                (each for each in self.entries.values() if each.entry.index <= last_index), key=_order
+            ):
+                if waiting.ticket in self.entries:
+                    steps.append(self._settle(waiting, out))
+                    steps += self._settle_proven(_after(waiting.entry.seq), out)
+        if not self.entries:
+            for seq in sorted(seq for seq, end in self.ends.items() if end.ticket <= self.overdue):
+                steps += self._end(self.ends.pop(seq).entry, out)
+        return steps
+
+    def reject_unplaced(self, out: Outbox) -> None:
+        """Rule 7. They were never remembered, so they can be sent again."""
+        for atom in self.placer.drop_all():
+            out.reject(atom, "unplaced", f"no entry had placed atom {atom.id} when its run went idle")
+
+    def watermark(self, end_index: int) -> "Settler":
+        """All that stays of this settler once its records are forgotten."""
+        return Settler(Memory(self.next_seq, end_index), next_seq=self.next_seq, ended_at=self.ended_at)
+
+    def _add_end(self, end: EntryExcerpt, out: Outbox) -> list[Step] | None:
+        seq = _NO_SEQ if end.seq is None else end.seq
+        known = self.memory.has_entry(end) if end.seq is None else seq < self.next_seq or seq == self.ended_at
+        if known or seq in self.ends:
+            out.ledger.repeats += 1
+            return None
+        if seq == self.next_seq:
+            return self._end(end, out)
+        if self._is_full(end, out):
+            return None
+        if end.seq is None:
+            self.memory.add_entry(end)
+        self.tickets += 1
+        self.ends[seq] = Waiting(end, self.tickets)
+        return []
+
+    def _end(self, end: EntryExcerpt, out: Outbox) -> list[Step]:
+        out.ledger.folded += 1
+        if end.seq is None:
+            return [Step(end)]
+        if end.seq < self.next_seq:
+            return []
+        step = Step(end, skipped_entries=end.seq > self.next_seq)
+        self.next_seq = self.ended_at = end.seq
+        return [step]
+
+    def _settle_proven(self, seq: int | None, out: Outbox) -> list[Step]:
+        """Rule 3: settle from this seq on, for as long as nothing is missing."""
+        steps: list[Step] = []
+        if seq is None or not self._is_next(seq):
+            return steps
+        while True:
+            if seq in self.ends:
+                steps += self._end(self.ends.pop(seq).entry, out)
+            waiting = self.entries.get(self.ticket_of_seq.get(seq, 0))
+            if waiting is None or waiting.missing_atoms or waiting.entry.atom_ids is None:
+                return steps
+            steps.append(self._settle(waiting, out))
+            seq += 1
+
+    def _settle(self, waiting: Waiting, out: Outbox) -> Step:
+        entry, skipped = waiting.entry, False
+        del self.entries[waiting.ticket]
+        if entry.seq is not None:
+            del self.ticket_of_seq[entry.seq]
+            if entry.seq >= self.next_seq:
+                skipped = entry.seq > self.next_seq
+                self.next_seq = entry.seq + 1
+        atoms = () if entry.atom_ids == () else self.placer.take(entry)
+        for atom in atoms:
+            self.memory.add_atom(atom.id)
+        out.ledger.folded += 1
+        return Step(entry, atoms, skipped, waiting.missing_atoms > 0)
+
+    def _is_next(self, seq: int | None) -> bool:
+        """Whether the entry before this seq has settled. Patience can leave such places below `next_seq`."""
+        if seq is None or seq >= self.next_seq:
+            return seq == self.next_seq
+        return self.memory.has_seq(seq - 1) and seq - 1 not in self.ticket_of_seq
+
+    def _conflicts(self, entry: EntryExcerpt, out: Outbox) -> bool:
+        if entry.seq is not None and self.memory.has_seq(entry.seq):
+            out.reject(entry, "seq_conflict", f"the run already has a different entry with seq {entry.seq}")
+            return True
+        if entry.atom_ids is None and self.placer.is_call_claimed(entry.tool_call_id):
+            out.reject(entry, "claim_conflict", f"another entry already takes the atoms of call {entry.tool_call_id}")
+            return True
+        for atom_id in entry.atom_ids or ():
+            if self.placer.is_claimed(atom_id) or self.memory.has_atom(atom_id):
+                out.reject(entry, "claim_conflict", f"another entry already claims atom {atom_id}")
+                return True
+        return False
+
+    def _is_full(self, record: AtomExcerpt | EntryExcerpt, out: Outbox) -> bool:
+        if self.waiting < limits.WAITING_RECORDS:
+            return False
+        out.reject(record, "too_many_waiting", f"the run already has {limits.WAITING_RECORDS:,} records waiting")
+        return True
+
+    def _repeat_with_atoms(self, entry: EntryExcerpt, out: Outbox) -> None:
+        """An entry at or below the watermark is a repeat, and so are its atoms, here already or still to come."""
+        out.ledger.repeats += 1
+        atom_ids = entry.atom_ids or ()
+        if entry.atom_ids is None and not self.placer.is_call_claimed(entry.tool_call_id):
+            atom_ids = tuple(atom.id for atom in self.placer.take(entry))
+            out.ledger.repeats += len(atom_ids)
+        for atom_id in atom_ids:
+            if not self.placer.is_claimed(atom_id):
+                out.ledger.repeats += self.placer.drop(atom_id)
+                self.memory.add_atom(atom_id)
+
+
+def _order(waiting: Waiting) -> tuple[int, int, bytes]:
+    entry = waiting.entry
+    return entry.index, _NO_SEQ if entry.seq is None else entry.seq, entry.digest
+
+
+def _after(seq: int | None) -> int | None:
+    return None if seq is None else seq + 1
