@@ -1,0 +1,139 @@
+"""The index's file, its transactions and its version. Threads and processes may share it."""
+
+import hashlib
+import json
+import logging
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from sealstream.errors import StorageError
+
+VERSION = 1
+
+_SCHEMA = Path(__file__).with_name("schema.sql")
+_BUSY_SECONDS = 60
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+_log = logging.getLogger(__name__)
+
+
+class Index:
+    """The index of one origin (a set of files, or a broker's topics), in `folder`, or in memory without one.
+
+    The origin and the version name the file, so a release never reads another's, and no other file is touched.
+    """
+
+    def __init__(self, folder: Path | None = None, origin: str = "", *, rebuild: bool = False) -> None:
+        digest = hashlib.sha256(origin.encode(errors="backslashreplace")).hexdigest()
+        self.path = folder and folder / f"index-v{VERSION}-{digest[:16]}.sqlite"
+        self._lock = threading.RLock()
+        with self._explained():
+            try:
+                self._database = self._connect()
+                if rebuild:
+                    self.clear()
+            except sqlite3.DatabaseError as error:
+                if not self.path or error.sqlite_errorcode not in _DAMAGE:
+                    raise
+                _log.warning("%s is damaged, and will be built again", self.path)
+                for suffix in ("", "-wal", "-shm"):
+                    Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+                self._database = self._connect()
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+
+    def rows(self, statement: str, *values: object) -> list[Any]:
+        """Run one statement. Users' text goes in `values`, never in the statement."""
+        with self._lock:
+            try:
+                return self._database.execute(statement, values).fetchall()
+            except UnicodeEncodeError:  # a lone surrogate, from an argument or a file's name
+                return self.rows(statement, *map(_encodable, values))
+            except sqlite3.Error as error:
+                raise self._error(error) from error
+
+    def value(self, statement: str, *values: object) -> Any:
+        """The first column of the first row, or None."""
+        return next((row[0] for row in self.rows(statement, *values)), None)
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Writes in the block all happen, or none does."""
+        return self._begin("BEGIN IMMEDIATE")
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """Reads in the block all see one state of the index."""
+        return self._begin("BEGIN")
+
+    def position(self, source: str) -> Any:
+        """What `set_position` last stored, or None."""
+        return json.loads(self.value("SELECT position FROM positions WHERE source = ?", source) or "null")
+
+    def set_position(self, source: str, position: object) -> None:
+        self.rows("REPLACE INTO positions VALUES (?, ?)", source, json.dumps(position))
+
+    def clear(self) -> None:
+        with self._lock, self._database:
+            self._database.execute("BEGIN IMMEDIATE")
+            for table in ("positions", "classes", "records", "words", "intents", "run_files", "runs"):
+                self._database.execute(f"DELETE FROM {table}")
+
+    def _connect(self) -> sqlite3.Connection:
+        if self.path:  # It holds people's requests, so only its owner may read it.
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.path.touch(mode=0o600)
+        database = sqlite3.connect(
+            self.path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
+        if not database.execute("PRAGMA user_version").fetchone()[0]:
+            schema = _SCHEMA.read_text(encoding="utf-8")
+            database.executescript(f"BEGIN IMMEDIATE; {schema} PRAGMA user_version = {VERSION}; COMMIT")
+        return database
+
+    @contextmanager
+    def _begin(self, statement: str) -> Iterator[None]:
+        with self._lock:
+            if self._database.in_transaction:
+                yield
+                return
+            self.rows(statement)
+            try:
+                yield
+                self.rows("COMMIT")
+            finally:
+                self._database.rollback()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            raise self._error(error) from error
+
+    def _error(self, error: Exception) -> StorageError:
+        remedy = "; build it again with --rebuild" if getattr(error, "sqlite_errorcode", None) in _DAMAGE else ""
+        return StorageError(f"cannot use the index {self.path or 'in memory'}: {error}{remedy}")
+
+
+def seconds_of(time: str | datetime | None) -> float:
+    """A time as the index keeps it: 0 if it is missing or unreadable, and UTC if it has no zone."""
+    try:
+        moment = time if isinstance(time, datetime) else datetime.fromisoformat(time or "")
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp()
+    except (ValueError, OverflowError):
+        return 0
+
+
+def time_of(seconds: float) -> datetime | None:
+    return datetime.fromtimestamp(seconds, UTC) if seconds else None
+
+
+def _encodable(value: object) -> object:
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value

@@ -1,0 +1,79 @@
+-- Any change here, or in what fills these tables, needs a new VERSION in database.py.
+-- `at` is in seconds since 1970, and 0 where the time is not known.
+
+-- How far each partition, store or file has been read.
+CREATE TABLE IF NOT EXISTS positions (source TEXT PRIMARY KEY, position TEXT NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS runs (
+    run INTEGER PRIMARY KEY,
+    transcript_ref TEXT NOT NULL,
+    agent_run_id TEXT NOT NULL,
+    UNIQUE (transcript_ref, agent_run_id)
+);
+
+-- Which files hold records of which runs.
+CREATE TABLE IF NOT EXISTS run_files (
+    file TEXT,
+    run INTEGER REFERENCES runs,
+    PRIMARY KEY (file, run)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS run_files_by_run ON run_files (run);
+
+-- Kept narrow, with the record in a table of its own, because filters scan it.
+CREATE TABLE IF NOT EXISTS intents (
+    intent INTEGER PRIMARY KEY,
+    run INTEGER NOT NULL REFERENCES runs,
+    at REAL NOT NULL,
+    atoms INTEGER NOT NULL,
+    action_type TEXT,
+    domain TEXT
+);
+CREATE INDEX IF NOT EXISTS intents_by_time ON intents (at);
+CREATE INDEX IF NOT EXISTS intents_by_run ON intents (run, at, action_type, domain);
+
+CREATE TABLE IF NOT EXISTS sealed (
+    intent INTEGER PRIMARY KEY REFERENCES intents ON DELETE CASCADE,
+    id TEXT NOT NULL UNIQUE,
+    record BLOB NOT NULL
+);
+
+CREATE TABLE IF NOT EXISTS facets (
+    intent INTEGER REFERENCES intents ON DELETE CASCADE,
+    kind TEXT CHECK (kind IN ('path', 'principal')),
+    name TEXT,
+    PRIMARY KEY (intent, kind, name)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS facets_by_name ON facets (kind, name);
+
+-- Its rowid is the intent's number.
+CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5 (
+    title, request, summary, goal, paths, names,
+    tokenize = 'porter unicode61 remove_diacritics 2'
+);
+
+-- The audit trail. `label_id` is a label's own id, or that of the label that a correction corrects.
+CREATE TABLE IF NOT EXISTS records (
+    id TEXT NOT NULL UNIQUE,
+    type TEXT NOT NULL,
+    taxonomy TEXT,
+    label_id TEXT,
+    run INTEGER REFERENCES runs,
+    at REAL NOT NULL,
+    record TEXT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS records_by_time ON records (at, taxonomy);
+CREATE INDEX IF NOT EXISTS records_by_type ON records (type, at, taxonomy);
+CREATE INDEX IF NOT EXISTS records_by_label ON records (label_id);
+CREATE INDEX IF NOT EXISTS records_by_run ON records (run, type);
+
+-- The class of each field of each label, with corrections applied.
+CREATE TABLE IF NOT EXISTS classes (
+    label_id TEXT,
+    field TEXT,
+    taxonomy TEXT NOT NULL,
+    value TEXT NOT NULL,
+    confidence REAL NOT NULL,
+    corrected INTEGER NOT NULL,
+    at REAL NOT NULL,
+    PRIMARY KEY (label_id, field)
+) WITHOUT ROWID;
