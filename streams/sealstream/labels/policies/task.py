@@ -1,0 +1,110 @@
+"""The `task` taxonomy, after CODITECT's ADR-026: execute, ask, or refuse."""
+
+from msgspec.structs import replace
+
+from sealstream.labels.belief import Beliefs
+from sealstream.labels.cues import Phrases, path_pattern
+from sealstream.labels.policies.plain import Policy, Reader
+from sealstream.labels.policies.task_context import Context, Weighing, evidence_for, planned_task, vagueness
+from sealstream.labels.result import Interpretation, Label
+from sealstream.labels.taxonomy import Taxonomy
+from sealstream.labels.wording import Wording
+from sealstream.labels.words import split_words, tidy
+from sealstream.labels.workspace import DEFAULT_AGENTS, Guardrail, Workspace, load_workspace
+
+MAX_INTERPRETATIONS = 3
+MAX_QUESTIONS = 3
+MIN_INTERPRETATION_CONFIDENCE = 0.03
+SURE_ENOUGH = 0.7
+
+_TRADE_OFFS = {
+    "implement": "adds behaviour, and code to maintain",
+    "fix": "a small change that cures the fault and leaves the design as it is",
+    "review": "changes nothing, and gives findings to act on",
+    "design": "settles the approach first, and delivers no code yet",
+    "test": "guards today's behaviour without changing it",
+    "deploy": "reaches users, and is the hardest to undo",
+    "document": "helps readers, and leaves behaviour as it is",
+}
+_SUGGESTION = "Break the request into steps that each name one action and the file or component that it is for."
+
+
+class TaskPolicy(Policy):
+    def __init__(self, taxonomy: Taxonomy, workspace: Workspace, context: Context) -> None:
+        super().__init__(taxonomy)
+        self._context = context
+        self._weigh = Weighing(taxonomy, context)
+        self._guardrails = workspace.guardrails
+        self._agents = workspace.agents + load_workspace(DEFAULT_AGENTS).agents
+
+    def weigh(self, wording: Wording, beliefs: Beliefs, read: Reader) -> Beliefs:
+        return self._weigh(wording, beliefs, read)
+
+    def decide(self, label: Label, wording: Wording, beliefs: Beliefs) -> Label:
+        used = [evidence.name for evidence in evidence_for(wording, self._context)]
+        outside_plan = bool(self._context.plan) and not planned_task(wording, self._context)
+        label = replace(
+            super().decide(label, wording, beliefs),
+            interpretations=self._interpretations(beliefs),
+            context_used=tuple(
+                ["plan: no task matches"] * outside_plan + used + ["files"] * bool(wording.request.files)
+            ),
+        )
+        thresholds = self.taxonomy.thresholds
+        if label.confidence < thresholds["clarify"]:
+            return replace(label, decision="need_context", missing=self._missing(beliefs), suggestion=_SUGGESTION)
+        questions = ["This is not in the plan. Should it be done anyway?"] * outside_plan
+        # However sure a chat model is of "improve the API", nobody can carry it out.
+        if label.confidence < thresholds["execute"] or vagueness(wording):
+            return replace(label, decision="clarify", questions=(*questions, *self._questions(beliefs)))
+        values = {name: belief.value for name, belief in beliefs.items()}
+        if guardrail := next((each for each in self._guardrails if _forbids(each, values, wording)), None):
+            return replace(label, decision="blocked", reason=guardrail.reason, remedy=guardrail.remedy)
+        if outside_plan:
+            return replace(label, decision="clarify", questions=tuple(questions))
+        agent = next(agent for agent in self._agents if agent.fits(values))
+        certainty = min((beliefs[name].confidence for name in agent.conditions()), default=label.confidence)
+        return replace(label, decision="execute", agent=agent.name, routing_confidence=round(certainty, 3))
+
+    def _interpretations(self, beliefs: Beliefs) -> tuple[Interpretation, ...]:
+        actions, domains = beliefs["action_type"], beliefs["domain"]
+        pairs = [
+            (round(actions.shares[action] * domains.shares[domain], 3), action, domain)
+            for action in actions.ranked()[:MAX_INTERPRETATIONS]
+            for domain in domains.ranked()[:MAX_INTERPRETATIONS]
+        ]
+        others = sorted((pair for pair in pairs[1:] if pair[0] >= MIN_INTERPRETATION_CONFIDENCE), reverse=True)
+        return tuple(
+            Interpretation(action, domain, confidence, self._describe(action, domain), _TRADE_OFFS[action])
+            for confidence, action, domain in [pairs[0], *others][:MAX_INTERPRETATIONS]
+        )
+
+    def _describe(self, action: str, domain: str) -> str:
+        doing = self.taxonomy.main.classes[action].description
+        return f"reads as a request to {doing}, in {self.taxonomy.dimensions['domain'].classes[domain].description}"
+
+    def _questions(self, beliefs: Beliefs) -> list[str]:
+        return [
+            f"{self.taxonomy.dimensions[name].question} Perhaps {' or '.join(beliefs[name].ranked()[:2])}?"
+            for name in _least_certain(beliefs)[:MAX_QUESTIONS]
+        ]
+
+    def _missing(self, beliefs: Beliefs) -> tuple[str, ...]:
+        return tuple(f"{name}: {self.taxonomy.dimensions[name].question}" for name in _least_certain(beliefs))
+
+
+def _least_certain(beliefs: Beliefs) -> list[str]:
+    names = sorted(beliefs, key=lambda name: beliefs[name].confidence)
+    return [name for name in names if beliefs[name].confidence < SURE_ENOUGH] or names[:1]
+
+
+def _forbids(guardrail: Guardrail, values: dict[str, str], wording: Wording) -> bool:
+    """A guardrail reads the whole text and every file, so that padding cannot hide anything from it."""
+    if not guardrail.fits(values):
+        return False
+    request = wording.request
+    if guardrail.cues and not Phrases(guardrail.cues).find(split_words(request.text)):
+        return False
+    named = (word.strip("\"'`()[],;:!?").rstrip(".") for word in tidy(request.text).split())
+    paths = (path[-500:].lower().replace("\\", "/") for path in (*named, *request.files))
+    return not guardrail.paths or any(map(path_pattern(guardrail.paths).match, paths))

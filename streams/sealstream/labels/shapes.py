@@ -1,0 +1,73 @@
+"""Things that are known by their form and not by a word: a time, a path, a sum, an attached image."""
+
+import re
+from pathlib import PurePosixPath
+
+_DAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day"
+_MONTH = (
+    r"january|february|march|april|june|july|august|september|october|november|december|jan|feb|aug|sept?|oct|nov|dec"
+)
+_UNIT = r"(?:sec(?:ond)?|min(?:ute)?|h(?:ou)?r|day|night|week|fortnight|month|quarter|year)"
+_DAY_PART = r"(?:morning|afternoon|evening|night|weekend|weekday|weeknight|workday)"
+_SMALL = (
+    r"(?:\d+|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|fifteen|twenty|thirty|forty|fifty|hundred)"
+)
+_OPERATOR = r"(?:[-+*/x\u00d7\u00f7^]|plus|minus|times|over|divided by|multiplied by|% of|percent of)"
+_SOURCE = (
+    "py|js|jsx|mjs|ts|tsx|go|rs|java|kt|rb|php|c|cc|cpp|h|hpp|cs|swift|scala|sql|sh|css|scss|vue|svelte|ex|lua|ipynb"
+)
+_SETUP = "json|ya?ml|toml|ini|cfg|conf|env|lock|tf|xml|proto|graphql|gradle"
+_IMAGE = "png|jpe?g|gif|webp|bmp|tiff?|heic|heif|avif|svg"
+_DOCUMENT = "pdf|docx?|odt|rtf|txt|md|mdx|rst|tex|epub|pptx?|odp|xlsx?|ods|csv|tsv|eml|html?|log|pages"
+
+_IN_LOWER_CASE = {
+    "<time>": rf"""\b(?:\d{{1,2}}(?::\d\d|(?:[.:]\d\d)?\s?[ap]\.?m|h\d\d|st|nd|rd|th|/\d\d?|ish)|\d{{4}}-\d\d-\d\d|o'?clock
+        |(?:at|by|around|until|till|for|past|before|after)\s{_SMALL}|\d+\s?[smhd]|\d*{_UNIT}s?
+        |{_DAY_PART}s?|{_DAY}s?
+        |{_MONTH}|(?:in|of)\smay|may\s\d+|mon|tues?|wed|thu(?:rs)?|fri|today|tonight|tonite|tomorrow|tmrw?|later|noon
+        |midday|midnight|dawn|dusk|sunrise|sunset|sundown|(?:lunch|dinner|bed|tea)(?:time)?|breakfast|eod|eve|payday
+        |christmas|easter|halloween|thanksgiving|spring|summer|autumn|fall|winter|first\sthing|in\sa\s(?:bit|while)
+        |(?:when|once|after|before|as\ssoon\sas)\s(?:i|we|the|my|it|work|school))\b""",
+    "<repeat>": rf"""\b(?:every\w*|each|(?:bi)?(?:hour|dai|night|week|fortnight|month|quarter|year|annual)ly|annual
+        |{_DAY}s|{_DAY_PART}s|(?:once|twice|times)\s(?:a|an|per)|per\s{_UNIT}|recurring|repeating|regularly|cron
+        |periodically|alternate|whenever|from\snow\son)\b""",
+    "<sum>": rf"\b{_SMALL}\s?{_OPERATOR}\s?{_SMALL}\b",
+    "<url>": r"https?://|\bwww\.|\w\.(?:com|org|net|io)\b",
+    "<endpoint>": r"(?<!\S)/[a-z][\w/{}:-]+",
+}
+_AS_TYPED = {
+    "<code>": r"```|\(\)|=>|->|::|[!=]=|[{};]$|\w\(\w[^()\n]{0,40}\)|\w\[\w*\]|</?[a-z]+>|\s--[a-z]",
+    "<identifier>": r"[a-z]{2}[A-Z][a-z]|[A-Za-z]_[A-Za-z]",
+    "<exception>": r"[a-z](?:Error|Exception)\b|Traceback|\bE[A-Z]{5,}\b|\bERR(?:OR)?(?:\b|_)|\b[45][0-2]\ds?\b|panic:",
+}
+_LOWER_CASE_PATTERNS = {shape: re.compile(pattern, re.VERBOSE) for shape, pattern in _IN_LOWER_CASE.items()}
+_AS_TYPED_PATTERNS = {shape: re.compile(pattern, re.MULTILINE) for shape, pattern in _AS_TYPED.items()}
+_PATH = re.compile(
+    rf"(?<![\w./-])(?!(?:node|next|vue|nuxt|three|d3)\.js)[\w./-]*"
+    rf"(?:\.(?:{_SOURCE}|{_SETUP}|{_IMAGE}|{_DOCUMENT})|dockerfile|makefile|jenkinsfile|readme|changelog)\b"
+)
+_ATTACHMENT_KINDS = {
+    "<image>": re.compile(rf"^(?:data:)?image(?:$|[/_])|^(?:photo|screenshot)$|(?:^|\.)(?:{_IMAGE})$"),
+    "<source>": re.compile(rf"\.(?:{_SOURCE}|{_SETUP})$|^text/(?:x-|javascript|css)|(?:dockerfile|makefile)$"),
+    "<media>": re.compile(r"^(?:audio|video)(?:$|/)|\.(?:mp[34]|wav|mov|m4a|ogg|webm|zip|gz|tar|exe|bin)$"),
+}
+
+SHAPES = frozenset({*_IN_LOWER_CASE, *_AS_TYPED, *_ATTACHMENT_KINDS, "<document>", "<file>"})
+
+
+def shapes_in(text: str) -> set[str]:
+    lower = text.lower()
+    return {shape for shape, pattern in _LOWER_CASE_PATTERNS.items() if pattern.search(lower)} | {
+        shape for shape, pattern in _AS_TYPED_PATTERNS.items() if pattern.search(text)
+    }
+
+
+def paths_in(text: str) -> list[str]:
+    return list(dict.fromkeys(_PATH.findall(text.lower().replace("\\", "/"))))
+
+
+def attachment_shape(attachment: str) -> str:
+    """What a file name, address or media type stands for. Whatever is not known to be something else is a document."""
+    name = attachment[:500].strip().lower().partition("?")[0]
+    forms = name, PurePosixPath(name).name
+    return next((kind for kind, pattern in _ATTACHMENT_KINDS.items() if any(map(pattern.search, forms))), "<document>")
