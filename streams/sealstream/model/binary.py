@@ -59,7 +59,7 @@ class _Cursor:
 
     def take(self, size: int) -> bytes:
         if self.at + size > len(self.data):
-            raise self.error(f"{size} more bytes are needed, but the record ends")
+            raise self.error(f"{size:,} more bytes are needed, but the record ends")
         self.at += size
         return self.data[self.at - size : self.at]
 
