@@ -18,6 +18,7 @@ from sealstream.trust.trust_file import Trust
 HEADER = "dsse"
 PAYLOAD_TYPE = "application/vnd.sealstream.intent.v1+json"
 MAX_SIGNATURES = 16
+UNSIGNED = "has no sealing signature, and the trust file names sealers"
 
 
 class EnvelopeSignature(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -45,7 +46,7 @@ class Envelope(DetachedEnvelope, frozen=True):
             raise InvalidRecord("the envelope's payload is empty or not base64")
         return body
 
-    def verify(self, trust: Trust | None = None) -> bytes:
+    def verify(self, trust: Trust | None = None) -> bytes | None:
         """The public key that signed the payload, as in `check_header`."""
         return _signer_of(self.body, self, trust)
 
@@ -71,24 +72,28 @@ def check_header(body: bytes, header: bytes | None, trust: Trust | None = None) 
     Where the trust file names sealers, one of them must have signed. Otherwise any key that is not revoked will do,
     which shows that the record is undamaged but not who made it.
     """
-    if header is not None:
-        return _signer_of(body, decode_json(_headers, header, "a DSSE header"), trust)
-    if trust and trust.sealer_keys:
-        raise Untrusted("the intent has no sealing signature, and the trust file names sealers")
-    return None
+    return _signer_of(body, _detached(header), trust)
 
 
-def envelope_json(body: bytes, header: bytes) -> bytes:
+def envelope_json(body: bytes, header: bytes | None) -> bytes:
     """A record's value and `dsse` header as one line of a file, which `verify` and other DSSE tools read."""
-    detached = decode_json(_headers, header, "a DSSE header")
+    detached = _detached(header)
     return msgspec.json.encode(Envelope(detached.payload_type, detached.signatures, base64.b64encode(body).decode()))
 
 
-def _signer_of(body: bytes, envelope: DetachedEnvelope, trust: Trust | None) -> bytes:
+def _detached(header: bytes | None) -> DetachedEnvelope:
+    return DetachedEnvelope(PAYLOAD_TYPE, ()) if header is None else decode_json(_headers, header, "a DSSE header")
+
+
+def _signer_of(body: bytes, envelope: DetachedEnvelope, trust: Trust | None) -> bytes | None:
     if envelope.payload_type != PAYLOAD_TYPE:
         raise InvalidRecord(f"the envelope holds {envelope.payload_type[:200]!r}, not {PAYLOAD_TYPE}")
     if len(envelope.signatures) > MAX_SIGNATURES:
         raise TooLarge(f"the envelope has {len(envelope.signatures):,} signatures; the limit is {MAX_SIGNATURES}")
+    if not envelope.signatures:
+        if trust and trust.sealer_keys:
+            raise Untrusted(f"the intent {UNSIGNED}")
+        return None
     refusal: InvalidRecord = InvalidSignature("the sealing signature does not match the record")
     for key in _keys_that_signed(body, envelope, trust.sealer_keys if trust else ()):
         try:

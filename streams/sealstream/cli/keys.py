@@ -1,0 +1,109 @@
+"""`sealstream keys`: make, list, trust and revoke keys."""
+
+from pathlib import Path
+
+import click
+import msgspec
+
+from sealstream.cli.key_options import FILE, key_dir_option
+from sealstream.cli.settings import config_option, json_option, setting
+from sealstream.cli.terminal import note, printable, warn
+from sealstream.trust.editing import add_grants, revoke_key
+from sealstream.trust.keyring import Keyring
+from sealstream.trust.listing import ListedKey, list_keys
+from sealstream.trust.public_key import key_pem, key_text
+from sealstream.trust.trust_file import Grant, Trust
+
+_changed_file_option = setting("--trust-file", type=FILE, required=True, help="The trust file to change.")
+
+
+@click.group()
+def keys() -> None:
+    """Make, list, trust and revoke Ed25519 keys.
+
+    A KEY is the name of a key in --key-dir, a PEM file with either half of a key, or a public key in base64.
+    """
+
+
+@keys.command()
+@click.argument("name")
+@key_dir_option
+@config_option
+def new(name: str, key_dir: Path | None) -> None:
+    """Make the key NAME and print its public half.
+
+    The keys named principal and persona sign what you publish.
+    """
+    keyring = Keyring(key_dir)
+    click.echo(key_text(keyring.new(name).public_key))
+    note(f"The private key is in {keyring.path_of(name)}, which only you can read.")
+
+
+@keys.command("list")
+@key_dir_option
+@setting("--trust-file", type=FILE, help="Also list this file's keys and names.")
+@json_option
+@config_option
+def list_(key_dir: Path | None, trust_file: Path | None, as_json: bool) -> None:
+    """List public keys, and the names that each may sign for."""
+    keyring = Keyring(key_dir)
+    listed = list_keys(keyring, Trust.load(trust_file) if trust_file else Trust(), warn)
+    for key in listed:
+        click.echo(msgspec.json.encode(key) if as_json else printable(_line(key)))
+    if not listed:
+        note(f"There are no keys in {keyring.folder}. `sealstream keys new NAME` makes one.")
+
+
+@keys.command()
+@click.argument("key")
+@key_dir_option
+@config_option
+def public(key: str, key_dir: Path | None) -> None:
+    """Print the public half of KEY as PEM."""
+    click.echo(key_pem(Keyring(key_dir).find_public_key(key)), nl=False)
+
+
+@keys.command()
+@click.argument("key")
+@click.option("--principal", "principals", metavar="NAME", multiple=True, help="KEY may sign for this principal.")
+@click.option("--persona", "personas", metavar="NAME", multiple=True, help="KEY may sign for this persona.")
+@click.option("--sealer", "sealers", metavar="NAME", multiple=True, help="KEY may sign intents; NAME is for people.")
+@_changed_file_option
+@key_dir_option
+@config_option
+def trust(
+    key: str,
+    principals: tuple[str, ...],
+    personas: tuple[str, ...],
+    sealers: tuple[str, ...],
+    trust_file: Path,
+    key_dir: Path | None,
+) -> None:
+    """Let KEY sign for one or more names."""
+    public_key = Keyring(key_dir).find_public_key(key)
+    grants = [Grant("principal", name, public_key) for name in principals]
+    grants += [Grant("persona", name, public_key) for name in personas]
+    grants += [Grant("sealer", name, public_key) for name in sealers]
+    if not grants:
+        raise click.UsageError("say what the key is trusted as, with --principal, --persona or --sealer")
+    trusts = "now trusts" if add_grants(trust_file, grants) else "already trusts"
+    note(f"{trust_file} {trusts} {key_text(public_key)}.")
+
+
+@keys.command()
+@click.argument("key")
+@_changed_file_option
+@key_dir_option
+@config_option
+def revoke(key: str, trust_file: Path, key_dir: Path | None) -> None:
+    """Refuse KEY from now on. Past intents and replays do not change."""
+    public_key = Keyring(key_dir).find_public_key(key)
+    if not revoke_key(trust_file, public_key):
+        warn(f"{trust_file} did not trust this key; check that it is the one you meant")
+    note(f"{trust_file} now refuses {key_text(public_key)}.")
+
+
+def _line(key: ListedKey) -> str:
+    roles = {"principal": key.principals, "persona": key.personas, "sealer": key.sealers}
+    names = ", ".join(f"{role} {name}" for role, names in roles.items() for name in names)
+    return "  ".join(filter(None, (key.key, "REVOKED" if key.revoked else "", key.file, names)))
