@@ -12,6 +12,8 @@ from msgspec import Struct
 from sealstream.model.entry import Role
 from sealstream.model.ids import RunId
 
+DEFAULT_PRINCIPAL = "user"
+
 # RFC 3339 text (UTC where it names no zone), seconds since 1970, or None where the log has no clock.
 Time = str | float | None
 
@@ -52,8 +54,8 @@ class Text(Struct, frozen=True, gc=False):
 class Call(Struct, frozen=True, gc=False):
     """A call of a tool, with the `edits` it asks for. `text` is its gist, and only the start of that is kept.
 
-    A call waits for its `Result`, and holds back all that follows it. It is given up, as failed, at the next `Text`
-    that is neither the assistant's nor an aside. Its id must be unique in the run: a repeat is dropped.
+    A call waits for its `Result`, and holds back all that follows it. It is given up, as failed, at the next request
+    that is not an aside, or when a call of a later `turn` is answered. A second call with its id is dropped.
     """
 
     run: RunId
@@ -64,6 +66,7 @@ class Call(Struct, frozen=True, gc=False):
     paths: tuple[str, ...] = ()  # what it reads; the paths of its edits need not be given again
     edits: tuple[Edit, ...] = ()
     directory: str | None = None  # the working directory, which paths are made relative to
+    turn: str | None = None  # names the model's reply that made the call, where the log does
 
 
 class Result(Struct, frozen=True, gc=False):

@@ -3,8 +3,25 @@
 from typing import Any
 
 from sealstream.transcripts.events import Importer
+from sealstream.transcripts.importers.atif import Atif
+from sealstream.transcripts.importers.claude_code import ClaudeCode
+from sealstream.transcripts.importers.codex import Codex
+from sealstream.transcripts.importers.gemini_cli import GeminiCli
+from sealstream.transcripts.importers.mini_swe_agent import MiniSweAgent
+from sealstream.transcripts.importers.open_telemetry import OpenTelemetry
+from sealstream.transcripts.importers.openhands import OpenHands
+from sealstream.transcripts.importers.swe_agent import SweAgent
 
-IMPORTERS: tuple[type[Importer], ...] = ()
+IMPORTERS: tuple[type[Importer], ...] = (
+    ClaudeCode,
+    Codex,
+    GeminiCli,
+    SweAgent,
+    MiniSweAgent,
+    OpenHands,
+    Atif,
+    OpenTelemetry,
+)
 
 
 def importer_for(value: dict[str, Any]) -> Importer | None:

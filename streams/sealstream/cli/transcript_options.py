@@ -1,0 +1,49 @@
+"""The options of every command that reads transcripts, and how it reports what was wrong with them."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from sealstream.cli.settings import bundle, setting
+from sealstream.cli.terminal import note, warn
+from sealstream.transcripts.events import DEFAULT_PRINCIPAL
+
+if TYPE_CHECKING:
+    from sealstream.transcripts.located import Located, Problem
+
+
+class Transcripts:
+    """Reads files with the command's settings, prints each problem, and counts the errors for the exit status."""
+
+    def __init__(self, principal: str, mask: bool) -> None:
+        self.principal = principal
+        self.mask = mask
+        self.errors = 0
+
+    def read(self, paths: Iterable[str | Path], *, end_runs: bool = True) -> Iterator["Located"]:
+        from sealstream.transcripts.records import read_records
+
+        return read_records(paths, principal=self.principal, mask=self.mask, end_runs=end_runs, report=self.report)
+
+    def report(self, problem: "Problem") -> None:
+        if problem.is_error:
+            self.errors += 1
+            note(f"error: {problem}")
+        else:
+            warn(str(problem))
+
+
+transcript_options = bundle(
+    "transcripts",
+    Transcripts,
+    setting(
+        "--principal",
+        default=DEFAULT_PRINCIPAL,
+        show_default=True,
+        help="Who a transcript's edits were made for. It enters every atom's id.",
+    ),
+    setting("--mask/--no-mask", default=True, show_default=True, help="Hide secrets in transcripts before hashing."),
+)
+FILE_OR_FOLDER = click.Path(path_type=Path, allow_dash=True, readable=False)

@@ -1,0 +1,68 @@
+"""Makes a goal hint, one short line, of a request that says what is wanted."""
+
+import re
+
+HINT_CHARACTERS = 100
+REQUEST_CHARACTERS = 2_000  # a hint is taken from this much of a request
+
+# A request made only of these words agrees, nudges or asks for a commit. It names no new work.
+_FILLER_TEXT = """
+a about actually again agree agreed ahead all alright also amend ammend an and any anything apply approach are at
+awesome b be both branch but c can carry change changed changes cheers commit commits committed continue cool
+correct could create current d description did do does done draft everything exactly finding findings fine first fix
+for from give go going good got great handle hello hey hi hmm how i i'd i'll i'm implement in indeed individual is
+issue issues it it's its just keep left let let's lets lgtm look looks main make me meaningful merge more new next
+nice no nope now of off ok okay on one open option out perfect plan please pls pr proceed push rebase recommended
+remaining resume retry right run same see separate short should single so sorry sounds squash staged start state
+stop suggested suggestion suggestions sure tackle take test tests thank thanks that that's the them then these thing
+think this those thx to too try up us wait want we well what what's whats with work worked works would y yea yeah
+yep yes you you're yup
+"""
+_FILLER = frozenset(_FILLER_TEXT.split())
+_WORD = re.compile(r"[^\W\d_]++(?:'[a-z]++)?")
+_PLAN_LEAD = re.compile(r"implement the following plan:?", re.IGNORECASE)
+_LINE_LEAD = re.compile(r"(?:[#>*•\u276f\s-]++|\d{1,3}[.)] |plan: )*+", re.IGNORECASE)
+_COURTESY = re.compile(
+    r"(?:(?:ok(?:ay)?|yes|yeah|yep|alright|great|nice|cool|good|perfect|thanks|thank you|now|next|also|and|so"
+    r"|then|please|hmm|but|(?:can|could|would) (?:you|we)|let's|lets)[,.!:]*+ ++)*+",
+    re.IGNORECASE,
+)
+_SENTENCE_END = re.compile(r"(?<!e\.g)(?<!i\.e)[.?!] ")
+_SHORTEST_SENTENCE = 25
+
+
+def goal_hint(request: str) -> str | None:
+    """The request's first line of substance, or None if it has none, as with "yes" or "commit that"."""
+    for line in request[:REQUEST_CHARACTERS].splitlines():
+        line = " ".join(line.replace("**", "").split()) if "***" not in line else " ".join(line.split())
+        for lead in (_PLAN_LEAD, _LINE_LEAD):
+            line = _without(lead, line)
+        if not line.startswith("```") and _has_substance(line):
+            return _shorten(line)
+    return None
+
+
+def _without(lead: re.Pattern[str], line: str) -> str:
+    match = lead.match(line)
+    return line[match.end() :] if match else line
+
+
+def _has_substance(text: str) -> bool:
+    return any(word[0] not in _FILLER for word in _WORD.finditer(text.lower().replace("\u2019", "'")))
+
+
+def _shorten(line: str) -> str:
+    """The first sentence of substance, without its courtesies, cut at a word."""
+    start = 0
+    for end in _SENTENCE_END.finditer(line):
+        if not _has_substance(line[start : end.start()]):
+            start = end.end()
+        elif end.start() - start >= _SHORTEST_SENTENCE:
+            line = line[: end.start()]
+            break
+    line = _without(_COURTESY, line[start:]).rstrip(".?!:,; ")
+    if len(line) > HINT_CHARACTERS:
+        cut = line.rfind(" ", HINT_CHARACTERS // 2, HINT_CHARACTERS)
+        line = line[: cut if cut > 0 else HINT_CHARACTERS - 1].rstrip(".,:; ") + "…"
+    first_word = line.partition(" ")[0]
+    return line[0].upper() + line[1:] if first_word.isalpha() and first_word.islower() else line

@@ -1,0 +1,169 @@
+"""Claude Code's JSON Lines logs, from `~/.claude/projects`.
+
+A sub-agent is a run of its own. It may be logged twice: in its own file, and in its parent's progress lines, which
+hold less. Only what both hold is read (its brief, calls and results), so that either gives the same records.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from sealstream.errors import InvalidRecord
+from sealstream.model.entry import Role
+from sealstream.model.ids import RunId
+from sealstream.transcripts.events import Call, Event, Importer, Result, Text
+from sealstream.transcripts.importers.claude_lines import Block, Line, Progress, Queued, Source
+from sealstream.transcripts.importers.claude_prompts import PromptQueue, typed_text
+from sealstream.transcripts.importers.claude_tools import (
+    call_gist,
+    edits_asked,
+    edits_before_failure,
+    edits_made,
+    paths_named,
+)
+
+_OWN_LINES = ("file-history-snapshot", "queue-operation", "permission-mode", "last-prompt")
+
+
+class ClaudeCode(Importer):
+    name = "claude-code"
+
+    def __init__(self) -> None:
+        self._run: RunId | None = None
+        self._opening: list[Text] = []
+        self._uuids: set[tuple[RunId, str]] = set()
+        self._briefed: set[RunId] = set()
+        self._sidechains: dict[str | None, str] = {}
+        self._shell_writes: dict[str, dict[str, Any]] = {}
+        self._queue = PromptQueue()
+
+    @staticmethod
+    def recognises(value: dict[str, Any]) -> bool:
+        kind = value.get("type")
+        if kind in ("user", "assistant"):
+            return "sessionId" in value and isinstance(value.get("message"), dict)
+        return kind in _OWN_LINES or (kind == "summary" and "leafUuid" in value)
+
+    def read(self, value: dict[str, Any]) -> Iterable[Event]:
+        match value.get("type"):
+            case "user" | "assistant":
+                return self._line(msgspec.convert(value, Line))
+            case "progress" if _has(value.get("data"), type="agent_progress"):
+                return self._progress(msgspec.convert(value, Progress))
+            case "queue-operation":
+                queued = msgspec.convert(value, Queued)
+                return self._asides(self._queue.operate(queued.operation, queued.text), value)
+            case "attachment" if _has(value.get("attachment"), type="queued_command", commandMode="prompt"):
+                return self._asides(self._queue.attach(msgspec.convert(value["attachment"], Queued).text), value)
+        return ()
+
+    def _line(self, line: Line) -> Iterable[Event]:
+        agent = (line.agent_id or self._sidechain_of(line)) if line.is_sidechain else None
+        run = _run_of(line.session_id, agent)
+        if line.uuid:
+            if (run, line.uuid) in self._uuids:
+                return ()
+            self._uuids.add((run, line.uuid))
+        if agent:
+            return self._sub_agent(line, run)
+        events = list(self._main_thread(line, run))
+        if self._run is None and line.type == "user" and all(isinstance(event, Text) for event in events):
+            # A log begun from another's plan opens under that one's session id, so the first reply names the run.
+            self._opening += [event for event in events if isinstance(event, Text)]
+            return ()
+        opening, self._opening, self._run = self._opening, [], run
+        return [*(replace(text, run=run) for text in opening), *events] if opening else events
+
+    def _main_thread(self, line: Line, run: RunId) -> Iterator[Event]:
+        blocks = line.message.blocks
+        for block in blocks:
+            if block.type == "tool_use":
+                yield self._call(block, line, run)
+            elif block.type == "tool_result":
+                yield self._result(block, run, line.tool_use_result if len(blocks) == 1 else None)
+            elif block.type == "text" and line.type == "assistant":
+                role: Role = "system" if line.message.model == "<synthetic>" else "assistant"
+                yield Text(run, role, block.text.strip(), line.timestamp)
+        if line.type == "user":
+            yield from _user_texts(line, run, blocks)
+
+    def _call(self, block: Block, line: Line, run: RunId) -> Call:
+        if not block.id:
+            raise InvalidRecord("a `tool_use` block has no `id`")
+        tool, arguments = block.name, block.input if isinstance(block.input, dict) else {}
+        gist, paths, edits = call_gist(tool, arguments), paths_named(arguments), edits_asked(tool, arguments)
+        if edits and tool == "Bash":
+            self._shell_writes[block.id] = arguments
+        return Call(run, block.id, tool, gist, line.timestamp, paths, edits, line.cwd, line.message.id)
+
+    def _result(self, block: Block, run: RunId, outcome: object = None) -> Result:
+        shell_write = self._shell_writes.pop(block.tool_use_id, None)
+        if not block.is_error:
+            return Result(run, block.tool_use_id, False, edits_made(outcome))
+        has_run = isinstance(block.content, str) and block.content.startswith("Exit code")
+        return Result(
+            run, block.tool_use_id, True, edits_before_failure(shell_write) if shell_write and has_run else None
+        )
+
+    def _sidechain_of(self, line: Line) -> str:
+        """Old versions give a sub-agent no id, so its first line names it."""
+        root = self._sidechains.get(line.parent_uuid) or line.uuid or "sidechain"
+        if line.uuid:
+            self._sidechains[line.uuid] = root
+        return root
+
+    def _progress(self, progress: Progress) -> Iterator[Event]:
+        agent = progress.data.agent_id or progress.parent_call or "sidechain"
+        context = {"sessionId": progress.session_id, "cwd": progress.cwd, "agentId": agent, "isSidechain": True}
+        events = list(self._line(msgspec.convert(progress.data.message | context, Line)))
+        run = _run_of(progress.session_id, agent)
+        if progress.data.prompt and run not in self._briefed:
+            yield self._brief(run, progress.data.prompt)
+        yield from events
+
+    def _sub_agent(self, line: Line, run: RunId) -> Iterator[Event]:
+        for block in line.message.blocks:
+            if block.type == "tool_use":
+                yield self._call(block, line, run)
+            elif block.type == "tool_result":
+                yield self._result(block, run)
+            elif line.type == "user" and run not in self._briefed and line.may_be_request and typed_text(block.text):
+                yield self._brief(run, block.text)
+
+    def _brief(self, run: RunId, text: str) -> Text:
+        self._briefed.add(run)
+        return Text(run, "system", typed_text(text) or text, is_task=True)
+
+    def _asides(self, prompts: list[str], value: dict[str, Any]) -> list[Event]:
+        time = value.get("timestamp")
+        if self._run is None:
+            return []
+        return [
+            Text(self._run, "user", text, time if isinstance(time, str) else None, is_aside=True) for text in prompts
+        ]
+
+
+def _has(value: object, **fields: str) -> bool:
+    return isinstance(value, dict) and all(value.get(key) == wanted for key, wanted in fields.items())
+
+
+def _run_of(session: str, agent: str | None) -> RunId:
+    return RunId(f"{ClaudeCode.name}:{session}", f"{session}/{agent}" if agent else session)
+
+
+def _user_texts(line: Line, run: RunId, blocks: list[Block]) -> Iterator[Text]:
+    attachments = tuple(block.source.media_type or block.type for block in blocks if isinstance(block.source, Source))
+    may_be_typed = line.may_be_request and not any(block.type == "tool_result" for block in blocks)
+    texts = [block.text for block in blocks if block.type == "text"]
+    if attachments and may_be_typed and not texts:
+        yield Text(run, "user", "", line.timestamp, attachments)
+    for text in texts:
+        typed = typed_text(text) if may_be_typed else None
+        if typed is None:
+            yield Text(run, "system", text.strip(), line.timestamp)
+        elif line.prompt_source == "sdk":
+            yield Text(run, "system", typed, line.timestamp, attachments, is_task=True)
+        else:
+            yield Text(run, "user", typed, line.timestamp, attachments)

@@ -1,0 +1,157 @@
+"""Finds the JSON objects in a stream of bytes: one a line, several on a line, indented, or in an array."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from sealstream.errors import TooLarge
+from sealstream.files import encoding_of
+from sealstream.transcripts.spelling import well_formed
+
+MAX_VALUE_BYTES = 128_000_000  # a line, or a document that spans lines
+MAX_DAMAGE_IN_DOCUMENT = 100
+
+_ENCODING_HEAD_BYTES = 4
+_BETWEEN_OBJECTS = re.compile(r"(?:[\s,\]\ufeff\x1e]++|(?://|#)[^\n]*+|\[(?=\s*+(?:[{\]]|\Z)))*+")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]|[\ud800-\udfff]")
+_decode = msgspec.json.Decoder().decode
+# Slower than msgspec, but it says where a value ends, and it accepts lone surrogates and raw control characters.
+_decode_from = json.JSONDecoder(strict=False).raw_decode
+
+
+class Damage(Struct, frozen=True):
+    """Text that is no JSON object. `is_unfinished` means that the file ends inside it."""
+
+    message: str
+    is_unfinished: bool = False
+
+
+Found = tuple[int, dict[str, Any] | Damage]
+
+
+class JsonObjects:
+    """Yields each object with its line number. Lines are read as they come; an indented document, at the end."""
+
+    def __init__(self) -> None:
+        self.line = 1
+        self._buffer = bytearray()
+        self._utf8 = _Utf8()
+        self._has_objects = False
+        self._in_document = False
+
+    def feed(self, data: bytes) -> Iterator[Found]:
+        data = self._utf8.convert(data)
+        self._buffer += data
+        if not self._in_document and b"\n" in data:
+            yield from self._whole_lines()
+        if len(self._buffer) > MAX_VALUE_BYTES:
+            raise TooLarge(f"a line or JSON document is past the limit of {MAX_VALUE_BYTES:,} bytes")
+
+    def finish(self) -> Iterator[Found]:
+        rest = bytes(self._buffer) + self._utf8.convert(b"", final=True)
+        self._buffer.clear()
+        yield from _scan(rest, self.line, ends_file=True)
+
+    def _whole_lines(self) -> Iterator[Found]:
+        if self._buffer.isspace():
+            self.line += self._buffer.count(b"\n")
+            self._buffer.clear()
+        *lines, last = bytes(self._buffer).split(b"\n")
+        self._buffer = bytearray(last)
+        for position, line in enumerate(lines):
+            try:
+                value = _decode(line) if line else ()
+            except (ValueError, msgspec.DecodeError, RecursionError):
+                value = None
+            if type(value) is dict:
+                self._has_objects = True
+                yield self.line, value
+            elif self._opens_document(line.strip()):
+                self._in_document = True
+                self._buffer = bytearray(b"\n".join([*lines[position:], last]))
+                return
+            elif line:
+                yield from _scan(line, self.line, ends_file=False)
+            self.line += 1
+
+    def _opens_document(self, line: bytes) -> bool:
+        if line in (b"{", b"[", b"[{"):
+            return True
+        return not self._has_objects and line.startswith((b"{", b"[")) and line.endswith((b"{", b"[", b","))
+
+
+class _Utf8:
+    """Converts to UTF-8 from the encoding that the first bytes show."""
+
+    def __init__(self) -> None:
+        self._head: bytes | None = b""
+        self._decoder: codecs.IncrementalDecoder | None = None
+
+    def convert(self, data: bytes, *, final: bool = False) -> bytes:
+        if self._head is not None:
+            self._head += data
+            if len(self._head) < _ENCODING_HEAD_BYTES and not final:
+                return b""
+            data, self._head = self._head.removeprefix(codecs.BOM_UTF8), None
+            if (encoding := encoding_of(data)) != "utf-8-sig":
+                self._decoder = codecs.getincrementaldecoder(encoding)("replace")
+        return self._decoder.decode(data, final).encode() if self._decoder else data
+
+
+def _scan(data: bytes, line: int, *, ends_file: bool) -> Iterator[Found]:
+    """Read any text. After damage, go on at the next line that opens an object at the same depth."""
+    try:
+        text = codecs.utf_8_decode(data, "surrogatepass", not ends_file)[0]
+    except UnicodeDecodeError as error:
+        yield line + data.count(b"\n", 0, error.start), Damage("not UTF-8 text; save the file as UTF-8")
+        return
+    position = counted = damaged = 0
+    while (start := _next_value(text, position)) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, position = _object_at(text, start)
+        except (ValueError, RecursionError) as error:
+            position = _next_sibling(text, start)
+            is_last = ends_file and position == len(text)
+            yield _damage(error, text, start, line, is_last)
+            if (damaged := damaged + 1) > MAX_DAMAGE_IN_DOCUMENT:
+                raise TooLarge(f"a JSON document is damaged in over {MAX_DAMAGE_IN_DOCUMENT} places") from None
+        else:
+            yield line, value
+
+
+def _next_value(text: str, position: int) -> int:
+    between = _BETWEEN_OBJECTS.match(text, position)
+    return between.end() if between else position
+
+
+def _object_at(text: str, start: int) -> tuple[dict[str, Any], int]:
+    value, end = _decode_from(text, start)
+    if not isinstance(value, dict):
+        raise ValueError("not a JSON object")
+    if _SURROGATE.search(text, start, end):
+        value = json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
+    return value, end
+
+
+def _next_sibling(text: str, start: int) -> int:
+    indent = text[text.rfind("\n", 0, start) + 1 : start]
+    sibling = text.find("\n" + (indent if indent.isspace() else "") + "{", start)
+    return len(text) if sibling < 0 else sibling
+
+
+def _damage(error: Exception, text: str, start: int, line: int, is_last: bool) -> Found:
+    if isinstance(error, RecursionError):
+        return line, Damage("JSON nested too deeply")
+    if not isinstance(error, json.JSONDecodeError):
+        return line, Damage(str(error).partition(":")[0])
+    if is_last and text[start] == "{" and text.find("\n", error.pos) < 0:
+        return line, Damage("the file ends in the middle of this JSON object, which is left out", is_unfinished=True)
+    if text.find("\n", start) - start in range(3):  # an indented object: the fault's own line is more use
+        line += text.count("\n", start, error.pos)
+    return line, Damage(f"not valid JSON: {error.msg.removesuffix(' at').lower()} at column {error.colno}")

@@ -1,0 +1,144 @@
+"""Makes one run's numbered entries and chained atoms. Every importer and the producer's library come through here."""
+
+import msgspec
+
+from sealstream.errors import TooLarge
+from sealstream.model import limits
+from sealstream.model.atom import Provenance, UnsignedAtom
+from sealstream.model.entry import Message, RunEnd, ToolCall
+from sealstream.model.ids import RunId
+from sealstream.transcripts import masking
+from sealstream.transcripts.events import Call, Text
+from sealstream.transcripts.goal_hints import REQUEST_CHARACTERS, goal_hint
+from sealstream.transcripts.ops import ops_of, split
+from sealstream.transcripts.spelling import relative_path, timestamp_of, well_formed
+
+NO_TIME = "1970-01-01T00:00:00Z"
+MAX_TEXT_CHARACTERS = 100_000
+
+_MASK_MARGIN = 300  # masking sees this far past a cut, so that the cut cannot disguise a secret
+_PATH_CHARACTERS = 1_000
+_MOST_LISTED = 100  # attachments, or paths that were only read
+_GOAL_CHARACTERS = limits.GOAL_HINT_BYTES // 4
+_ALWAYS_FIT = 50  # paths in one entry
+
+
+class Recorder:
+    """Records one run, from `seq` and `event_index` on. Each atom's parent is the run's atom before it.
+
+    A call that raises changes nothing. A recorder is not thread-safe.
+    """
+
+    def __init__(
+        self,
+        run: RunId,
+        *,
+        principal: str,
+        persona: str,
+        mask: bool = True,
+        seq: int = 0,
+        event_index: int = 0,
+        parent: str | None = None,
+        text_characters: int = MAX_TEXT_CHARACTERS,
+    ) -> None:
+        self.run = RunId(_name("transcript_ref", run.transcript_ref), _name("agent_run_id", run.agent_run_id))
+        self.seq = seq
+        self.event_index = event_index
+        self.parent = parent
+        self.goal: str | None = None
+        self._principal = _name("principal", principal)
+        self._persona = _name("persona", persona)
+        self._masks = mask
+        self._text_characters = text_characters
+        self._root: str | None = None
+
+    def message(self, text: Text) -> Message:
+        """The entry for something said. A request of substance becomes the goal hint of the edits that follow."""
+        if text.role == "user" or text.is_task:
+            self.goal = goal_hint(self._excerpt(text.text, REQUEST_CHARACTERS)) or self.goal
+        message = Message(
+            agent_run_id=self.run.agent_run_id,
+            transcript_ref=self.run.transcript_ref,
+            seq=self.seq,
+            timestamp=timestamp_of(text.time),
+            transcript_event_index=max(self.event_index - text.is_aside, 0),
+            role=text.role,
+            text=self._excerpt(text.text, self._text_characters),
+            attachments=tuple(well_formed(name[:255]) for name in text.attachments[:_MOST_LISTED]) or None,
+        )
+        self.seq += 1
+        self.event_index += not text.is_aside
+        return message
+
+    def tool_call(self, call: Call, *, failed: bool = False, goal: str | None = None) -> list[UnsignedAtom | ToolCall]:
+        """The atoms of the call's edits, then its entry, whose `paths` then name the file of each atom in turn."""
+        call_id, timestamp = _name("tool_call_id", call.id), timestamp_of(call.time)
+        root = self._root or call.directory
+        atoms, edited = self._atoms(call, call_id, timestamp, root) if call.edits else ([], [])
+        paths = tuple(edited or {self._path(path, call, root): 0 for path in call.paths[:_MOST_LISTED] if path})
+        goal = self.goal if goal is None else self._excerpt(goal, _GOAL_CHARACTERS)
+        env_file = next((path for path in paths if ".env" in path), "") if "\n" in call.text else ""
+        entry = ToolCall(
+            agent_run_id=self.run.agent_run_id,
+            transcript_ref=self.run.transcript_ref,
+            seq=self.seq,
+            timestamp=timestamp,
+            transcript_event_index=self.event_index,
+            tool_call_id=call_id,
+            tool=well_formed(call.tool[:200]),
+            paths=paths,
+            atom_ids=tuple(atom.id for atom in atoms),
+            goal_description=goal if atoms else None,
+            text=self._excerpt(call.text, self._text_characters, env_file),
+            failed=failed,
+        )
+        if len(paths) > _ALWAYS_FIT and len(msgspec.json.encode(entry)) > limits.RECORD_BYTES:
+            raise TooLarge(f"one tool call has {len(atoms):,} atoms, more than its entry can list")
+        self._root = root
+        self.parent = atoms[-1].id if atoms else self.parent
+        self.seq += 1
+        self.event_index += 1
+        return [*atoms, entry]
+
+    def skip(self) -> None:
+        """Count an event that has no entry, such as a tool's result."""
+        self.event_index += 1
+
+    def end(self) -> RunEnd:
+        return RunEnd(agent_run_id=self.run.agent_run_id, transcript_ref=self.run.transcript_ref, seq=self.seq)
+
+    def _atoms(
+        self, call: Call, call_id: str, timestamp: str | None, root: str | None
+    ) -> tuple[list[UnsignedAtom], list[str]]:
+        provenance = Provenance(
+            principal=self._principal,
+            persona=self._persona,
+            agent_run_id=self.run.agent_run_id,
+            tool_call_id=call_id,
+            trace_id=self.run.agent_run_id,
+            transcript_ref=self.run.transcript_ref,
+            timestamp=timestamp or NO_TIME,
+        )
+        atoms, paths, parent = [], [], self.parent
+        for edit in call.edits:
+            for ops in split(ops_of(edit, self._mask)):
+                atoms.append(UnsignedAtom.of(ops, [parent] if parent else [], provenance))
+                paths.append(self._path(edit.path, call, root))
+                parent = atoms[-1].id
+        return atoms, paths
+
+    def _path(self, path: str, call: Call, root: str | None) -> str:
+        return well_formed(relative_path(path, call.directory, root)[-_PATH_CHARACTERS:])
+
+    def _excerpt(self, text: str, characters: int, path: str = "") -> str:
+        return text and self._mask(text[: characters + _MASK_MARGIN], path)[:characters]
+
+    def _mask(self, text: str, path: str) -> str:
+        return well_formed(masking.mask(text, path) if self._masks else text)
+
+
+def _name(field: str, name: str) -> str:
+    name = well_formed(name)
+    if (size := len(name.encode())) > limits.NAME_BYTES:
+        raise TooLarge(f"{field} has {size:,} bytes; the limit is {limits.NAME_BYTES:,}")
+    return name
