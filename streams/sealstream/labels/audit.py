@@ -1,26 +1,28 @@
 """A label as it stands: its fields, and what people's corrections have made of them."""
 
 from collections.abc import Iterable
-from typing import TypeVar
 
+from msgspec import ValidationError, convert
 from msgspec.structs import replace
 
 from sealstream.labels.records import Correction, IntentLabel, RequestLabel
+from sealstream.labels.result import Reading
 
 INTENT_TAXONOMY = "intent"
-
-Label = TypeVar("Label", bound=IntentLabel | RequestLabel)
 
 
 def taxonomy_of(label: IntentLabel | RequestLabel) -> str:
     return INTENT_TAXONOMY if isinstance(label, IntentLabel) else label.taxonomy
 
 
-def classes_of(label: IntentLabel | RequestLabel) -> dict[str, str]:
-    """The class that the label gives each of its fields."""
+def classes_of(label: IntentLabel | RequestLabel) -> dict[str, Reading]:
+    """The class that the label gives each of its fields: its taxonomy's dimensions, or just `label`."""
     if isinstance(label, IntentLabel):
-        return {"action_type": label.action_type, "domain": label.domain}
-    return {"label": label.label}
+        return {field: Reading(getattr(label, field), label.confidence) for field in ("action_type", "domain")}
+    try:
+        return convert(label.result.get("dimensions"), dict[str, Reading])
+    except ValidationError:
+        return {"label": Reading(label.label, label.confidence)}
 
 
 def latest(corrections: Iterable[Correction]) -> dict[str, str]:

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from sealstream.labels.intent_evidence import Evidence
 from sealstream.labels.title import conventional_type
 
-ACTION_TYPES = ("implement", "fix", "review", "design", "test", "deploy", "document")
-DOMAINS = ("backend", "frontend", "devops", "security", "documentation", "architecture")
+CLASSES = {
+    "action_type": ("implement", "fix", "review", "design", "test", "deploy", "document"),
+    "domain": ("backend", "frontend", "devops", "security", "documentation", "architecture"),
+}
 
 
 class Vote(NamedTuple):

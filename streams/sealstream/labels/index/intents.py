@@ -9,6 +9,7 @@ from sealstream.labels.index.database import Index, time_of
 from sealstream.labels.index.query import Page, Where, paging, whole_id
 from sealstream.labels.index.trail import corrections_of, label_of
 from sealstream.labels.index.words import every_word
+from sealstream.labels.intent import label_intent
 from sealstream.labels.records import IntentLabel, intent_label_id
 from sealstream.model.codec import decode_intent
 from sealstream.model.ids import RunId
@@ -38,6 +39,10 @@ class LabelledIntent(Struct, frozen=True):
     intent: SealedIntent
     label: IntentLabel | None
     time: datetime | None
+
+    @property
+    def title(self) -> str:
+        return (self.label or label_intent(self.intent)).title
 
 
 class RunSummary(Struct, frozen=True):

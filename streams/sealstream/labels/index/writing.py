@@ -57,9 +57,9 @@ def add_record(index: Index, record: LabelRecord) -> None:
 
 
 def forget_run(index: Index, run: RunId) -> None:
-    """Drop a run's intents and their labels, because its file has changed. Corrections and marks stay."""
+    """Drop a run's intents and labels, because its file has changed. Corrections and marks stay."""
     number = _run_number(index, run)
-    labels = "FROM records WHERE run = ? AND type = 'intent_label'"
+    labels = "FROM records WHERE run = ? AND label_id = id"
     index.rows(f"DELETE FROM classes WHERE label_id IN (SELECT id {labels})", number)
     index.rows(f"DELETE {labels}", number)
     index.rows("DELETE FROM words WHERE rowid IN (SELECT intent FROM intents WHERE run = ?)", number)
@@ -75,9 +75,9 @@ def set_runs_of_file(index: Index, file: str, runs: Iterable[RunId]) -> None:
 def _classify(index: Index, label: IntentLabel | RequestLabel) -> None:
     values = latest(corrections_of(index, label.id))
     at = seconds_of(label.event_time) or seconds_of(label.time)
-    for field, value in classes_of(label).items():
-        now = values.get(field, value)
-        row = label.id, field, taxonomy_of(label), now, label.confidence, now != value, at
+    for field, given in classes_of(label).items():
+        value = values.get(field, given.value)
+        row = label.id, field, taxonomy_of(label), value, given.confidence, value != given.value, at
         index.rows("REPLACE INTO classes VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
     if isinstance(label, IntentLabel):
         for number, record in index.rows("SELECT intent, record FROM sealed WHERE id = ?", label.intent_id):

@@ -1,0 +1,84 @@
+"""Labels what comes out of the fold: each request in every taxonomy, and each sealed intent."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+
+from msgspec.structs import replace
+
+from sealstream.classifiers.chat import ChatClient
+from sealstream.clustering.outcomes import Sealed, Settled
+from sealstream.labels.audit import INTENT_TAXONOMY
+from sealstream.labels.engine import Labeller
+from sealstream.labels.intent import label_intent
+from sealstream.labels.intent_lessons import Lessons
+from sealstream.labels.recording import label_record, report_record, teach
+from sealstream.labels.records import Correction, IntentLabel, LabelRecord, RequestLabel, now, record_id
+from sealstream.labels.settings import LabelSettings
+from sealstream.labels.title_chat import retitled
+
+Keep = Callable[[LabelRecord], None]
+Job = Callable[[Keep], RequestLabel | IntentLabel]
+"""Makes one label. It gives `Keep` its token use and disagreement, in shadow mode later and from another thread."""
+
+_EARLIER_REQUESTS = 5
+_RECENT_FILES = 20
+_MAX_ATTACHMENTS = 100
+
+
+class OutcomeLabeller:
+    """Safe to share among threads. The chat model writes titles in the modes where it may decide a label."""
+
+    def __init__(self, settings: LabelSettings) -> None:
+        self._requests = Labeller(settings)
+        self._lessons = Lessons()
+        self._lock = threading.Lock()
+        self._chat = ChatClient(settings.chat) if settings.chat and settings.mode in ("llm", "hybrid") else None
+
+    def close(self) -> None:
+        self._requests.close()
+        if self._chat:
+            self._chat.close()
+
+    def learn(self, corrections: Sequence[Correction]) -> None:
+        teach(self._requests, corrections)
+        with self._lock:
+            for each in sorted(corrections, key=lambda each: (each.time, each.id)):
+                if each.taxonomy == INTENT_TAXONOMY:
+                    self._lessons.learn(each)
+
+    def jobs(self, outcome: Sealed | Settled) -> Iterator[Job]:
+        if isinstance(outcome, Sealed):
+            yield partial(self._label_intent, outcome)
+        else:
+            yield from (partial(self._label_request, outcome, name) for name in self._requests.taxonomies)
+
+    def _label_intent(self, sealed: Sealed, keep: Keep) -> IntentLabel:
+        with self._lock:
+            label = label_intent(sealed.intent, sealed.log, lessons=self._lessons, time=now())
+        # A commit's subject is already what its author would have written.
+        if not self._chat or label.title_source == "commit":
+            return label
+        return retitled(label, sealed.intent, self._chat, lambda call: keep(report_record(call, label.id)))
+
+    def _label_request(self, settled: Settled, taxonomy: str, keep: Keep) -> RequestLabel:
+        entry, earlier = settled.log[-1].entry, settled.log[-2::-1]
+        label_id = record_id("request_label", taxonomy, *settled.run, entry.digest.hex())
+        history = islice((item.entry.text for item in earlier if item.entry.role == "user"), _EARLIER_REQUESTS)
+        files = islice((path for item in earlier if item.atoms for path in item.entry.paths), _RECENT_FILES)
+        label = self._requests.label(
+            entry.text,
+            taxonomy,
+            attachments=entry.attachments[:_MAX_ATTACHMENTS],
+            files=list(files)[::-1],
+            history=list(history)[::-1],
+            report=lambda report: keep(report_record(report, label_id)),
+        )
+        return replace(
+            label_record(entry.text, label, label_id),
+            event_time=entry.timestamp,
+            transcript_ref=settled.run.transcript_ref,
+            agent_run_id=settled.run.agent_run_id,
+            transcript_event_index=entry.index,
+        )
