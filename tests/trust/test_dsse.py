@@ -2,7 +2,6 @@ import base64
 import json
 from pathlib import Path
 
-import msgspec
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
@@ -12,6 +11,7 @@ from sealstream.trust.dsse import (
     Envelope,
     EnvelopeSignature,
     check_header,
+    decode_envelope,
     envelope_json,
     pre_authentication_encoding,
     sign_header,
@@ -48,7 +48,7 @@ def test_an_envelope_verifies_with_none_of_our_code():
 
 def test_a_version_1_envelope_still_verifies_and_is_still_what_we_write():
     stored = (Path(__file__).parents[1] / "stored/v1/envelope.json").read_bytes().strip()
-    envelope = msgspec.json.decode(stored, type=Envelope)
+    envelope = decode_envelope(stored)
     name, header = sign_header(envelope.body, SEALER)
     assert envelope.verify(TRUST) == SEALER.public_key
     assert (name, envelope_json(envelope.body, header)) == ("dsse", stored)

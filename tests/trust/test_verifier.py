@@ -1,13 +1,12 @@
 import itertools
 
-import msgspec
 import pytest
 from msgspec.structs import astuple, replace
 
 from sealstream.model.atom import Op, UnsignedAtom
 from sealstream.model.codec import encode_json
 from sealstream.model.intent import Intent
-from sealstream.trust.dsse import Envelope, envelope_json, sign_header
+from sealstream.trust.dsse import decode_envelope, envelope_json, sign_header
 from sealstream.trust.trust_file import Grant, Trust
 from sealstream.trust.verifier import Verification, Verifier
 from tests.support.vectors import ADA, CODER, SEALER, STRANGER, sealed_chain, signed_atom
@@ -31,7 +30,7 @@ def faults(records, trust=None, **options):
 
 def envelope(intent, key=SEALER):
     body = encode_json(intent)
-    return msgspec.json.decode(envelope_json(body, key and sign_header(body, key)[1]), type=Envelope)
+    return decode_envelope(envelope_json(body, key and sign_header(body, key)[1]))
 
 
 def bare(intent):

@@ -21,6 +21,7 @@ _atoms = msgspec.json.Decoder(Atom)
 _entries: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 _observations = msgspec.json.Decoder(Observation)
 _intents = msgspec.json.Decoder(SealedIntent)
+_harn_intents = msgspec.json.Decoder(Intent)
 
 
 def encode_json(record: Atom | Entry | Observation | Intent) -> bytes:
@@ -46,6 +47,11 @@ def decode_observation(data: bytes) -> Observation:
 
 def decode_intent(data: bytes) -> SealedIntent:
     return decode_json(_intents, _payload(data), "a sealed intent")
+
+
+def decode_harn_intent(data: bytes) -> Intent:
+    """Read only the five fields that Harn writes."""
+    return decode_json(_harn_intents, _payload(data), "an intent")
 
 
 def decode_json(decoder: msgspec.json.Decoder[T], data: bytes, what: str) -> T:

@@ -52,6 +52,7 @@ class Envelope(DetachedEnvelope, frozen=True):
 
 
 _headers = msgspec.json.Decoder(DetachedEnvelope)
+_envelopes = msgspec.json.Decoder(Envelope)
 
 
 def pre_authentication_encoding(payload_type: str, body: bytes) -> bytes:
@@ -79,6 +80,10 @@ def envelope_json(body: bytes, header: bytes | None) -> bytes:
     """A record's value and `dsse` header as one line of a file, which `verify` and other DSSE tools read."""
     detached = _detached(header)
     return msgspec.json.encode(Envelope(detached.payload_type, detached.signatures, base64.b64encode(body).decode()))
+
+
+def decode_envelope(data: bytes) -> Envelope:
+    return decode_json(_envelopes, data, "a DSSE envelope")
 
 
 def _detached(header: bytes | None) -> DetachedEnvelope:
