@@ -68,7 +68,8 @@ def mask(text: str, path: str = "") -> str:
         spans += _env_values(plain.lower())
     if not spans:
         return text
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for start, end in sorted(spans):
         start = max(start, done)
         if end > start:
