@@ -1,0 +1,48 @@
+"""Checks files of atoms and intents offline."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sealstream.model.atom import Atom, UnsignedAtom
+from sealstream.model.intent import Intent
+from sealstream.transcripts.records import DEFAULT_PRINCIPAL, Problem, read_records
+from sealstream.trust.dsse import Envelope
+from sealstream.trust.trust_file import Trust
+from sealstream.trust.verifier import Failure, Verification, Verifier
+
+log = logging.getLogger(__name__)
+
+
+def verify_files(
+    paths: Iterable[str | Path] | str | Path,
+    *,
+    trust: Trust | None = None,
+    partial: bool = False,
+    principal: str = DEFAULT_PRINCIPAL,
+    mask: bool = True,
+) -> Verification:
+    """Check ids, signatures, the trust file, each run's chain and, if any atoms are given, that each intent's are.
+
+    With `partial`, atoms and earlier intents may be absent. A transcript stands for the atoms that it gives under
+    `principal` and `mask`. What cannot be read is a failure too, and so is finding nothing to check.
+    """
+    paths = [paths] if isinstance(paths, str | Path) else list(paths)
+    verifier = Verifier(trust, partial=partial)
+
+    def report(problem: Problem) -> None:
+        if problem.is_error:
+            verifier.fail(problem.place, None, "malformed", problem.message)
+        else:
+            log.warning("%s", problem)
+
+    for record, place in read_records(paths, principal=principal, mask=mask, end_runs=False, report=report):
+        if isinstance(record, Atom | UnsignedAtom | Intent | Envelope):
+            verifier.add(record, place)
+    result = verifier.result()
+    if result.atoms or result.intents or result.failures:
+        return result
+    nothing = Failure(", ".join(map(str, paths)), None, "empty", "there is no signed atom or intent to check")
+    return replace(result, failures=(nothing,))
