@@ -1,0 +1,92 @@
+"""The `publish` command."""
+
+import contextlib
+from pathlib import Path
+
+import click
+
+from sealstream.cli.connection_options import connection_options
+from sealstream.cli.key_options import key_options
+from sealstream.cli.settings import config_option
+from sealstream.cli.stopping import stop_on_signals
+from sealstream.cli.terminal import note
+from sealstream.cli.transcript_options import FILE_OR_FOLDER, Transcripts, transcript_options
+from sealstream.kafka.connection import Connection
+from sealstream.trust.keyring import AtomKeys
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE_OR_FOLDER)
+@click.option("--open", "leave_open", is_flag=True, help="Do not end the runs: their logs will grow.")
+@click.option("--only-new", is_flag=True, help="Leave out what an earlier --only-new or --follow has sent from here.")
+@click.option("--follow", is_flag=True, help="Go on sending as logs appear and grow. Implies --open and --only-new.")
+@transcript_options
+@key_options
+@connection_options
+@config_option
+def publish(
+    files: tuple[Path, ...],
+    leave_open: bool,
+    only_new: bool,
+    follow: bool,
+    transcripts: Transcripts,
+    keys: AtomKeys,
+    connection: Connection,
+) -> None:
+    """Sign the edits in transcripts, and send them to Kafka with the runs' logs.
+
+    FILE is a transcript, a folder of them, JSON Lines of atoms and entries, or - for standard input. To publish a log
+    again, or a longer copy of it, does no harm.
+    """
+    if follow:
+        _follow(files, transcripts, keys, connection)
+    else:
+        _publish_once(files, transcripts, keys, connection, end_runs=not leave_open, only_new=only_new)
+    click.get_current_context().exit(1 if transcripts.errors else 0)
+
+
+def _publish_once(
+    files: tuple[Path, ...],
+    transcripts: Transcripts,
+    keys: AtomKeys,
+    connection: Connection,
+    *,
+    end_runs: bool,
+    only_new: bool,
+) -> None:
+    from rich.console import Console
+
+    from sealstream.kafka.producer import Producer
+    from sealstream.kafka.publishing import publish_records
+    from sealstream.kafka.receipts import Receipts
+
+    with (
+        Producer(connection, keys) as producer,
+        Receipts(producer) if only_new else contextlib.nullcontext() as receipts,
+        Console(stderr=True).status("Publishing") as status,
+    ):
+        published = publish_records(
+            producer,
+            transcripts.read(files, end_runs=end_runs),
+            receipts=receipts,
+            report=transcripts.report,
+            progress=lambda so_far: status.update(f"Publishing: {so_far}"),
+        )
+    note(f"Published {published}.")
+
+
+def _follow(files: tuple[Path, ...], transcripts: Transcripts, keys: AtomKeys, connection: Connection) -> None:
+    from sealstream.kafka.follow import follow
+
+    with stop_on_signals() as stop:
+        note(f"Following {', '.join(map(str, files))}. Ctrl-C stops.")
+        follow(
+            connection,
+            files,
+            stop,
+            keys=keys,
+            principal=transcripts.principal,
+            mask=transcripts.mask,
+            report=transcripts.report,
+            progress=lambda published: note(f"Published {published}."),
+        )

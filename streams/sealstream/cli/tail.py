@@ -1,0 +1,107 @@
+"""The `tail` command."""
+
+import contextlib
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from sealstream.cli.connection_options import connection_options
+from sealstream.cli.key_options import trust_option
+from sealstream.cli.settings import config_option, json_option
+from sealstream.cli.stopping import stop_on_signals
+from sealstream.cli.terminal import note
+from sealstream.errors import SettingsError
+from sealstream.kafka.connection import Connection
+
+if TYPE_CHECKING:
+    from sealstream.kafka.delivery import Delivery, FailedCheck
+    from sealstream.kafka.timely_labels import TimelyLabels
+
+
+@click.command()
+@click.option("--from-beginning", is_flag=True, help="Start at the oldest intent, not with the next one sealed.")
+@click.option("--stop-at-end", is_flag=True, help="Print the intents there are now, from the beginning, and exit.")
+@click.option(
+    "--group", metavar="NAME", help="Share the work with this consumer group, and go on from its last commit."
+)
+@click.option("--run", multiple=True, metavar="ID", help="Only this agent_run_id or transcript_ref.")
+@click.option("--principal", multiple=True, metavar="NAME", help="Only intents with an edit made for this principal.")
+@click.option("--path", multiple=True, metavar="PATTERN", help="Only intents that touch this file, folder or glob.")
+@json_option
+@click.option("--envelopes", is_flag=True, help="Print each record with its signature, for `verify`: one DSSE a line.")
+@trust_option
+@connection_options
+@config_option
+def tail(
+    from_beginning: bool,
+    stop_at_end: bool,
+    group: str | None,
+    run: tuple[str, ...],
+    principal: tuple[str, ...],
+    path: tuple[str, ...],
+    as_json: bool,
+    envelopes: bool,
+    trust_file: Path | None,
+    connection: Connection,
+) -> None:
+    """Print sealed intents as they arrive.
+
+    Each id and signature is checked. A record that fails is named on standard error, and makes the exit status 1.
+    Repeat a filter to match any of its values.
+    """
+    from sealstream.kafka.consumer import subscribe
+    from sealstream.trust.reloading import ReloadingTrust
+
+    failures = 0
+
+    def report(failure: "FailedCheck") -> None:
+        nonlocal failures
+        failures += 1
+        note(f"error: {failure}")
+
+    if as_json and envelopes:
+        raise SettingsError("give --json or --envelopes, not both")
+    trust = ReloadingTrust(trust_file) if trust_file else None
+    subscription = subscribe(
+        connection,
+        group=group,
+        from_beginning=from_beginning or stop_at_end,
+        stop_at_end=stop_at_end,
+        run=run,
+        principal=principal,
+        path=path,
+        on_failure=report,
+    )
+    with stop_on_signals() as stop, subscription, _labels(connection, wanted=not (as_json or envelopes)) as labels:
+        if labels and not stop_at_end:
+            note(f"Waiting for intents on {connection.topic('intents')}. Ctrl-C stops.")
+        while not subscription.done and not stop.is_set():
+            subscription.trust = trust.current() if trust else None
+            printed = False
+            for delivery in subscription.poll():
+                click.echo(_for_people(delivery, labels) if labels else _for_programs(delivery, envelopes))
+                printed = True
+            if group and printed:
+                subscription.commit()
+        if group:
+            subscription.commit()
+    click.get_current_context().exit(1 if failures else 0)
+
+
+def _labels(connection: Connection, *, wanted: bool) -> "contextlib.AbstractContextManager[TimelyLabels | None]":
+    if not wanted:
+        return contextlib.nullcontext()
+    from sealstream.kafka.timely_labels import TimelyLabels
+
+    return TimelyLabels(connection)
+
+
+def _for_people(delivery: "Delivery", labels: "TimelyLabels") -> str:
+    from sealstream.cli.intent_lines import intent_lines
+
+    return "\n".join(intent_lines(delivery.intent, labels.get(delivery.intent.id, delivery.timestamp_ms / 1000)))
+
+
+def _for_programs(delivery: "Delivery", envelopes: bool) -> bytes:
+    return delivery.envelope if envelopes else delivery.line

@@ -1,0 +1,51 @@
+"""Checks a record of the `intents` topic: its form, its id and its sealer's signature."""
+
+from msgspec import Struct
+
+from sealstream.errors import InvalidRecord
+from sealstream.kafka.reading import Record
+from sealstream.model.codec import decode_intent, encode_json
+from sealstream.model.intent import SealedIntent
+from sealstream.trust import dsse
+from sealstream.trust.trust_file import Trust
+
+
+class Delivery(Struct, frozen=True):
+    """An intent that checks out, with the bytes it came as, its `dsse` header and the public key that made that."""
+
+    intent: SealedIntent
+    value: bytes
+    signature: bytes | None
+    signer: bytes | None
+    timestamp_ms: int
+
+    @property
+    def line(self) -> bytes:
+        """The very bytes, unless some other writer has framed them or spread them over lines."""
+        is_one_line = self.value.startswith(b"{") and b"\n" not in self.value and b"\r" not in self.value
+        return self.value if is_one_line else encode_json(self.intent)
+
+    @property
+    def envelope(self) -> bytes:
+        """The record with its signature, as one line of a file that `verify` reads."""
+        return dsse.envelope_json(self.value, self.signature)
+
+
+class FailedCheck(Struct, frozen=True):
+    """A record on the `intents` topic that is malformed, has a wrong id or signature, or is not trusted."""
+
+    record: Record
+    error: InvalidRecord
+
+    def __str__(self) -> str:
+        return f"{self.record.topic} partition {self.record.partition} offset {self.record.offset}: {self.error}"
+
+
+def check(record: Record, trust: Trust | None = None) -> Delivery | FailedCheck:
+    value, signature = record.value or b"", dict(record.headers).get(dsse.HEADER)
+    try:
+        intent = decode_intent(value)
+        intent.verify()
+        return Delivery(intent, value, signature, dsse.check_header(value, signature, trust), record.timestamp_ms)
+    except InvalidRecord as error:
+        return FailedCheck(record, error)
