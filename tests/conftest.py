@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from sealstream.kafka.connection import Connection
-from tests.support.brokers import any_broker
+from tests.support.brokers import any_broker, require_java
 
 _XDG_FOLDERS = {"CONFIG": ".config", "CACHE": ".cache", "DATA": ".local/share", "STATE": ".local/state"}
 
@@ -55,6 +55,16 @@ def bootstrap_servers() -> Iterator[str]:
     """A broker that all tests share, and that none may stop."""
     with any_broker() as servers:
         yield servers
+
+
+@pytest.fixture(scope="session")
+def secure(tmp_path_factory: pytest.TempPathFactory) -> Iterator[object]:
+    """A shared `SecureBroker`: TLS, mutual TLS, SASL and ACLs."""
+    from tests.support.secure_broker import secure_broker
+
+    require_java()
+    with secure_broker(tmp_path_factory.mktemp("secure")) as broker:
+        yield broker
 
 
 @pytest.fixture

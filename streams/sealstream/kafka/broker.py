@@ -3,32 +3,23 @@
 import base64
 import contextlib
 import os
-import re
 import shutil
 import socket
-import subprocess
 import tempfile
 import time
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from sealstream.errors import BrokerError
 from sealstream.kafka.broker_launch import Launcher, find_launcher
+from sealstream.kafka.broker_process import LOG, Process, claim
 from sealstream.kafka.clients import open_admin
 from sealstream.kafka.connection import Connection
 
 _START_SECONDS = 180
 _STOP_SECONDS = 60
-
-# Kafka takes the place of this shell, and a subshell waits on its standard input for the name of a signal.
-# That pipe closes when its other end dies, however it dies, and so Kafka never outlives its parent.
-_TETHER = """
-exec 3<&0
-(trap '' TERM; while read -r signal; do kill -s "$signal" 0; done; kill -s KILL 0) <&3 >/dev/null 2>&1 &
-exec "$@"
-"""
 
 
 class Broker:
@@ -44,7 +35,8 @@ class Broker:
         self._temporary = data_dir is None
         self._folder = (data_dir or Path(tempfile.gettempdir(), f"sealstream-kafka-{uuid.uuid4().hex}")).absolute()
         self._cluster_id = base64.urlsafe_b64encode(b"S" + os.urandom(15)).decode().rstrip("=")
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Process | None = None
+        self._lock: IO[bytes] | None = None
 
     @staticmethod
     def available() -> bool:
@@ -53,7 +45,7 @@ class Broker:
 
     @classmethod
     def cluster(cls, size: int = 3, properties: Mapping[str, str] | None = None) -> list[Self]:
-        """The nodes of one cluster, for `start_all`. They need Java, as containers cannot reach each other's loopback."""
+        """The nodes of one cluster, for `start_all`. They need Java: containers share no loopback."""
         nodes, ports = [cls() for _ in range(size)], iter(free_ports(2 * size))
         for node in nodes:
             node.port, node.controller_port = next(ports), next(ports)
@@ -68,10 +60,9 @@ class Broker:
     def start_all(nodes: Sequence["Broker"]) -> None:
         """Start nodes together, since none is ready before most of its cluster runs."""
         try:
-            for node in nodes:
-                node._launch()
-            for node in nodes:
-                node._wait_until_ready()
+            processes = [node._launch() for node in nodes]
+            for node, process in zip(nodes, processes, strict=True):
+                node._wait_until_ready(process)
         except BaseException:
             for node in nodes:
                 node.kill()
@@ -83,7 +74,7 @@ class Broker:
 
     @property
     def log_file(self) -> Path:
-        return self._folder / "kafka.log"
+        return self._folder / LOG
 
     def __enter__(self) -> Self:
         try:
@@ -104,24 +95,19 @@ class Broker:
         """Block while Kafka runs, and report why it ended."""
         if self._process:
             self._process.wait()
-            raise self._failure("stopped")
+            raise self._failure(self._process, "stopped")
 
-    def stop(self) -> None:
+    def stop(self, patience: float = _STOP_SECONDS) -> None:
         """Shut down cleanly, with SIGTERM."""
-        try:
-            if self._process and self._process.stdin:
-                with contextlib.suppress(BrokenPipeError, subprocess.TimeoutExpired):
-                    self._process.stdin.write(b"TERM\n")
-                    self._process.wait(_STOP_SECONDS)
-        finally:
-            self.kill()
+        if self._process:
+            self._process.end(patience)
+        if self._lock:
+            self._lock.close()
+        self._process = self._lock = None
 
     def kill(self) -> None:
         """End at once, with SIGKILL."""
-        if self._process and self._process.stdin:
-            self._process.stdin.close()
-            self._process.wait()
-        self._process = None
+        self.stop(patience=0)
 
     def close(self) -> None:
         """Stop, and delete the data if it was temporary."""
@@ -131,52 +117,49 @@ class Broker:
         else:
             self.stop()
 
-    def _launch(self) -> None:
+    def _launch(self) -> Process:
         if self._process:
-            return
+            return self._process
         _require_free(self.port)
         launcher = find_launcher()
         if launcher is None:
             raise BrokerError("cannot run Kafka: install Java 17 or later and Maven, or start Docker")
         try:
             launcher.prepare()
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            settings = self.settings(launcher.listen_host)
-            (self._folder / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
-            self.log_file.write_bytes(b"")
+            self._lock = claim(self._folder)
+            lines = "".join(f"{name}={value}\n" for name, value in self.settings(launcher.listen_host).items())
+            (self._folder / "server.properties").write_text(lines, "latin-1", "backslashreplace")  # as Java reads it
             if not (self._folder / "data" / "meta.properties").exists():
                 self._format(launcher)
-            self._run(launcher, "-Xmx1g", "kafka.Kafka", "server.properties")
+            return self._run(launcher, "-Xmx1g", "kafka.Kafka", "server.properties")
         except OSError as error:
-            raise BrokerError(f"cannot run Kafka: {error.filename}: {error.strerror}") from error
+            raise BrokerError(f"cannot run Kafka: {error.filename or self._folder}: {error.strerror}") from error
 
     def _format(self, launcher: Launcher) -> None:
         tool = ("-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool")
-        if self._run(launcher, *tool, "format", "-t", self._cluster_id, "-c", "server.properties").wait():
-            raise self._failure("could not format its data folder")
-        self.kill()
+        process = self._run(launcher, *tool, "format", "-t", self._cluster_id, "-c", "server.properties")
+        if process.wait():
+            raise self._failure(process, "could not format its data folder")
+        process.end()
 
-    def _run(self, launcher: Launcher, *arguments: str) -> subprocess.Popen[bytes]:
-        command = [*launcher.shell(self._folder, [self.port]), "-c", _TETHER, "sh", *launcher.java(), *arguments]
-        with self.log_file.open("ab") as log:
-            self._process = subprocess.Popen(
-                command, 0, stdin=subprocess.PIPE, stdout=log, stderr=log, cwd=self._folder, start_new_session=True
-            )
+    def _run(self, launcher: Launcher, *arguments: str) -> Process:
+        shell, java = launcher.shell(self._folder, self.port), [*launcher.java(), *arguments]
+        self._process = Process(shell, java, self._folder, temporary=self._temporary)
         return self._process
 
-    def _wait_until_ready(self) -> None:
+    def _wait_until_ready(self, process: Process) -> None:
         deadline = time.monotonic() + _START_SECONDS
-        while self._process and self._process.poll() is None and time.monotonic() < deadline:
+        while process.running and time.monotonic() < deadline:
             with contextlib.suppress(BrokerError):
                 open_admin(Connection(self.bootstrap_servers)).close()
                 return
             time.sleep(0.1)
-        raise self._failure("did not start")
+        raise self._failure(process, "did not start")
 
-    def _failure(self, what: str) -> BrokerError:
-        causes = re.findall(r"(?:Exception|Error): (.+)", self.log_file.read_text(errors="replace"))
-        cause = f": {causes[-1]}" if causes else ""
-        return BrokerError(f"Kafka {what}{cause}" + ("" if self._temporary else f" (see {self.log_file})"))
+    def _failure(self, process: Process, what: str) -> BrokerError:
+        return BrokerError(
+            f"Kafka {what}: {process.last_error()}" + ("" if self._temporary else f" (see {self.log_file})")
+        )
 
     def settings(self, host: str) -> dict[str, str]:
         """The server's properties, if it listens on `host`."""

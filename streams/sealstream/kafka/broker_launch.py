@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -37,7 +36,7 @@ class Launcher(Protocol):
     def prepare(self) -> None:
         """Download what is missing."""
 
-    def shell(self, folder: Path, ports: Sequence[int]) -> list[str]:
+    def shell(self, folder: Path, port: int) -> list[str]:
         """The command for a shell that works in `folder`."""
 
     def java(self) -> list[str]:
@@ -76,7 +75,7 @@ class Java:
             # The folder appears whole or not at all, so an interrupted download is never taken for a cache.
             Path(scratch, "jars").rename(self._jars)
 
-    def shell(self, folder: Path, ports: Sequence[int]) -> list[str]:
+    def shell(self, folder: Path, port: int) -> list[str]:
         return ["/bin/sh"]
 
     def java(self) -> list[str]:
@@ -89,7 +88,7 @@ class Java:
 
 
 class Docker:
-    listen_host = "0.0.0.0"  # inside the container; its ports are published on loopback alone
+    listen_host = "0.0.0.0"  # inside the container; its port is published on loopback alone
 
     def available(self) -> bool:
         return "linux" in _answer("docker", "version", "--format", "{{.Server.Os}}")
@@ -99,11 +98,10 @@ class Docker:
             log.info("fetching %s, once", IMAGE)
             _fetch("docker", "pull", "--quiet", IMAGE)
 
-    def shell(self, folder: Path, ports: Sequence[int]) -> list[str]:
+    def shell(self, folder: Path, port: int) -> list[str]:
         user = [f"--user={os.getuid()}:{os.getgid()}"] if os.name == "posix" else []
-        published = [f"--publish=127.0.0.1:{port}:{port}" for port in ports]
-        files = [f"--volume={folder}:/broker", "--workdir=/broker"]
-        return ["docker", "run", "--rm", "--interactive", "--init", *user, *published, *files, "--entrypoint=sh", IMAGE]
+        shared = [f"--publish=127.0.0.1:{port}:{port}", f"--volume={folder}:/broker", "--workdir=/broker"]
+        return ["docker", "run", "--rm", "--interactive", "--init", *user, *shared, "--entrypoint=sh", IMAGE]
 
     def java(self) -> list[str]:
         return ["java", "-cp", "/opt/kafka/libs/*"]

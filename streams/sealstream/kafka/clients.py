@@ -1,12 +1,21 @@
 """Opens kafka-python's clients, and turns their failures into one clear line."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
-from kafka.errors import KafkaError, SaslAuthenticationFailedError, UnsupportedSaslMechanismError
+from kafka.errors import (
+    IllegalSaslStateError,
+    KafkaError,
+    KafkaTimeoutError,
+    RequestTimedOutError,
+    SaslAuthenticationFailedError,
+    UnsupportedSaslMechanismError,
+)
 from kafka.net import KafkaConnectionManager, NetworkSelector
+from kafka.protocol.metadata import MetadataRequest
 
 from sealstream.errors import BrokerError
 from sealstream.kafka.connection import Connection
@@ -42,42 +51,68 @@ def broker_errors(action: str) -> Iterator[None]:
 
 def _open(client: type[Any], connection: Connection, options: dict[str, Any]) -> Any:
     options = connection.client_options() | _DEFAULTS | options
-    _greet(connection, options)
+    options["bootstrap_servers"] = _find_server(connection, options)
     with broker_errors(f"reach Kafka at {connection.bootstrap_servers}"):
         return client(**options)
 
 
-def _greet(connection: Connection, options: dict[str, Any]) -> None:
-    """Log in to any one server. kafka-python's own start retries every failure, and then reports only a timeout."""
+def _find_server(connection: Connection, options: dict[str, Any]) -> str:
+    """The first server that takes our login.
+
+    kafka-python's own start may spend all its time on one dead server, and it reports any failure as a timeout.
+    """
     if tokens := options.get("sasl_oauth_token_provider"):
         tokens.token()
+    timeout_ms = CONNECT_TIMEOUT_MS / min(len(connection.servers), 3)
+    causes = []
+    for server in connection.servers:
+        try:
+            _greet(options | {"bootstrap_servers": server}, timeout_ms)
+        except Exception as error:  # socket, TLS and SASL errors share no base
+            causes.append(_explain(error, options))
+        else:
+            return server
+    raise BrokerError(f"cannot reach Kafka at {connection.bootstrap_servers}: {'. '.join(dict.fromkeys(causes))}")
+
+
+def _greet(options: dict[str, Any], timeout_ms: float) -> None:
     network = NetworkSelector()
-    servers = KafkaConnectionManager(network, **options)
+    with contextlib.closing(network), contextlib.closing(KafkaConnectionManager(network, **options)) as servers:
+        # The deadline is ours because kafka-python's TLS handshake has none.
+        network.run(servers.wait_for, servers.call_soon(_ask, servers), timeout_ms)
 
-    async def log_in() -> list[Exception]:
-        failures = []
-        nodes = servers.cluster.bootstrap_brokers()
-        for node in nodes:
-            try:
-                timeout_ms = max(CONNECT_TIMEOUT_MS / len(nodes), 2_000)
-                await servers.get_connection(node.node_id, timeout_ms, refresh_metadata_on_err=False)
-            except Exception as error:  # socket, TLS and SASL errors share no base
-                failures.append(error)
-            else:
-                return []
-        return failures
 
-    try:
-        failures = network.run(log_in)
-    finally:
-        servers.close()
-        network.close()
-    if failures:
-        causes = "; ".join(dict.fromkeys(_explain(error, options) for error in failures))
-        raise BrokerError(f"cannot reach Kafka at {connection.bootstrap_servers}: {causes}") from failures[0]
+async def _ask(servers: KafkaConnectionManager) -> None:
+    """Make a request that a broker answers only after a login."""
+    server = servers.get_connection(servers.cluster.bootstrap_brokers()[0].node_id, refresh_metadata_on_err=False)
+    await server
+    await server.send_request(MetadataRequest(topics=[]))
 
 
 def _explain(error: Exception, options: dict[str, Any]) -> str:
-    if isinstance(error, SaslAuthenticationFailedError | UnsupportedSaslMechanismError):
-        return f"it refused the {options['sasl_mechanism']} login"
-    return str(error)
+    """kafka-python wraps socket and TLS errors in its own, so only their text tells them apart."""
+    text, protocol, mechanism = str(error), options["security_protocol"], options.get("sasl_mechanism")
+    credentials = "the token" if mechanism == "OAUTHBEARER" else "sasl.username and sasl.password"
+    if isinstance(error, SaslAuthenticationFailedError):
+        return f"it refused the {mechanism} login; check {credentials}"
+    if isinstance(error, UnsupportedSaslMechanismError | IllegalSaslStateError):
+        return f"it does not take {mechanism} logins on this port; check security.protocol and sasl.mechanism"
+    if isinstance(error, KafkaTimeoutError | RequestTimedOutError):
+        return "no answer in time; check the address and security.protocol"
+    if "DNS" in text:
+        return "its host name is unknown"
+    if "ECONNREFUSED" in text:
+        return "connection refused; check the address, or start one with `sealstream broker`"
+    if reason := re.search(r"certificate verify failed: (.+?)\.? \(_ssl", text):
+        return f"its certificate was not accepted ({reason[1]}); check ssl.ca.location and the host's name"
+    if re.search(r"ALERT_\w*(CERTIFICATE|UNKNOWN_CA)", text):
+        return "it refused the client certificate; check ssl.certificate.location and ssl.key.location"
+    if "Handshake failed" in text:
+        return f"the TLS handshake failed; check that this port speaks {protocol}"
+    if not re.search("disconnected|reset by peer|Broken pipe|EOF", text):
+        return text.removeprefix("KafkaConnectionError: ")
+    # A broker hangs up as it refuses a login, and kafka-python may see that before it reads the refusal.
+    if mechanism:
+        return f"it hung up on the {mechanism} login; check {credentials}, and that this port speaks {protocol}"
+    certificate = ", and takes the client certificate" if protocol == "SSL" else ""
+    return f"it hung up; check that this port speaks security.protocol={protocol}{certificate}"

@@ -1,6 +1,7 @@
 """Turns librdkafka's TLS and SASL properties into the keywords of our own clients."""
 
 import difflib
+import logging
 import ssl
 from collections.abc import Mapping
 from pathlib import Path
@@ -35,6 +36,8 @@ PROPERTIES = (
     "ssl.key.location",
     "ssl.key.password",
 )
+# At the debug level these print every request, and a login is one.
+_WIRE_LOGGERS = ("kafka.net.connection", "kafka.net.transport", "kafka.protocol.parser", "aiokafka.conn")
 
 
 def check_properties(properties: Properties) -> None:
@@ -94,6 +97,8 @@ def security_options(properties: Properties) -> dict[str, Any]:
     if "SASL" not in protocol:
         return options
     options["sasl_mechanism"] = mechanism
+    for name in _WIRE_LOGGERS:
+        logging.getLogger(name).addFilter(_above_debug)
     if mechanism == "OAUTHBEARER":
         from sealstream.kafka.security_tokens import OidcTokens, UnsecuredTokens  # it loads kafka-python and urllib
 
@@ -103,6 +108,10 @@ def security_options(properties: Properties) -> dict[str, Any]:
         "sasl_plain_username": properties["sasl.username"],
         "sasl_plain_password": _Secret(properties["sasl.password"]),
     }
+
+
+def _above_debug(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.DEBUG
 
 
 class _Secret(str):

@@ -24,10 +24,13 @@ LAYOUT_KEY = b"layout"  # in partition 0 of `positions`
 _READY_SECONDS = 60
 
 
-class Layout(msgspec.Struct, frozen=True):
+class _Versioned(msgspec.Struct, frozen=True):
+    version: int
+
+
+class Layout(_Versioned, frozen=True):
     """The journal's first partition count. With any other, a run's key would lead to a different partition."""
 
-    version: int
     journal_partitions: int
 
 
@@ -46,7 +49,7 @@ def create_topics(connection: Connection, partitions: int | None = None, replica
         if counts:
             _create(admin, connection, counts, replicas or min(_count_brokers(admin), 3))
         if layout is None:
-            _write_layout(connection, Layout(1, _describe(admin, connection)["journal"].partitions))
+            _write_layout(connection)
     return check_topics(connection)
 
 
@@ -174,15 +177,21 @@ def _read_layout(connection: Connection) -> Layout | None:
         return None
     place = f"{record.topic} partition 0 offset {record.offset}"
     try:
-        layout = msgspec.json.decode(record.value or b"", type=Layout)
+        if (version := msgspec.json.decode(record.value or b"", type=_Versioned).version) != 1:
+            raise StorageError(f"{place}: the layout has version {version}; upgrade Sealstream")
+        return msgspec.json.decode(record.value or b"", type=Layout)
     except msgspec.DecodeError as error:
         raise StorageError(f"{place}: the layout record is damaged: {error}") from error
-    if layout.version != 1:
-        raise StorageError(f"{place}: the layout has version {layout.version}; upgrade Sealstream")
-    return layout
 
 
-def _write_layout(connection: Connection, layout: Layout) -> None:
+def _write_layout(connection: Connection) -> None:
+    with Reader(connection) as reader:
+        ends = reader.end_offsets("journal")
+    if any(ends.values()):
+        log.warning(
+            "%s was lost: workers will read their input again, and may repeat intents", connection.topic("positions")
+        )
+    layout = Layout(version=1, journal_partitions=len(ends))
     # Writing it twice does no harm, and an idempotent producer would first wait for an id.
     with open_producer(connection, enable_idempotence=False) as producer:
         topic = connection.topic("positions")

@@ -7,7 +7,7 @@ import msgspec
 _MB = 1 << 20
 _FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 # Kafka never compacts the segment it is writing, and a worker reads these topics whole when it starts.
-_COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(16 * _MB), "segment.ms": "3600000"}
+_COMPACTED = {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.3", "segment.ms": "3600000"}
 
 
 def _settings(retention: Mapping[str, str], megabytes: int) -> dict[str, str]:
@@ -18,8 +18,8 @@ SETTINGS = {
     "atoms": _settings(_FOR_EVER, 2),
     "tool-calls": _settings({"cleanup.policy": "delete"}, 2),
     "journal": _settings(_FOR_EVER, 4),
-    "state": _settings(_COMPACTED, 4),
-    "positions": _settings(_COMPACTED, 1),
+    "state": _settings(_COMPACTED | {"segment.bytes": str(32 * _MB)}, 4),
+    "positions": _settings(_COMPACTED | {"segment.bytes": str(4 * _MB)}, 1),
     "intents": _settings(_FOR_EVER, 1),
     "rejected": _settings({"cleanup.policy": "delete", "retention.ms": str(30 * 86_400_000)}, 4),
     "labels": _settings(_FOR_EVER, 1),

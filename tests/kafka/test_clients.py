@@ -1,0 +1,36 @@
+import socket
+
+import pytest
+
+from sealstream.errors import BrokerError
+from sealstream.kafka import clients
+from sealstream.kafka.broker import free_ports
+from sealstream.kafka.connection import Connection
+
+
+@pytest.mark.parametrize("open_client", [clients.open_admin, clients.open_consumer, clients.open_producer])
+def test_a_closed_port_is_one_clear_line(open_client):
+    servers = f"127.0.0.1:{free_ports(1)[0]}"
+    with pytest.raises(BrokerError, match=f"^cannot reach Kafka at {servers}: connection refused; "):
+        open_client(Connection(servers))
+
+
+def test_an_unknown_host_is_one_clear_line(monkeypatch):
+    def no_such_name(*_, **__):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    monkeypatch.setattr(socket, "getaddrinfo", no_such_name)
+    with pytest.raises(BrokerError, match="its host name is unknown"):
+        clients.open_admin(Connection("kafka.invalid:9092"))
+
+
+@pytest.mark.parametrize("protocol", ["PLAINTEXT", "SSL"])
+def test_a_silent_server_is_given_up_on(monkeypatch, protocol):
+    monkeypatch.setattr(clients, "CONNECT_TIMEOUT_MS", 100)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(BrokerError, match="no answer in time"):
+        clients.open_admin(Connection(f"127.0.0.1:{silent.getsockname()[1]}", "p", {"security.protocol": protocol}))
+
+
+def test_one_live_server_is_enough(bootstrap_servers):
+    with clients.open_admin(Connection(f"127.0.0.1:{free_ports(1)[0]},{bootstrap_servers}")) as admin:
+        assert admin.describe_cluster()["brokers"]
