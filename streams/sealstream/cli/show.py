@@ -1,0 +1,77 @@
+"""The `show` command."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import msgspec
+
+from sealstream.classifiers.choice import ClassifierSettings
+from sealstream.cli.classifier_options import classifier_options
+from sealstream.cli.connection_options import connection_options
+from sealstream.cli.fold_options import rule_options
+from sealstream.cli.intent_lines import SHORT_ID, intent_lines
+from sealstream.cli.settings import config_option, json_option
+from sealstream.cli.terminal import note, printable
+from sealstream.cli.transcript_options import FILE_OR_FOLDER, Transcripts, transcript_options
+from sealstream.kafka.connection import Connection
+from sealstream.model.journal import FoldSettings
+from sealstream.operations.diff import FileDiff, LineKind
+from sealstream.operations.show import diff_from_records, diff_from_topics
+
+_MARKS: dict[LineKind, tuple[str, str | None]] = {
+    "added": ("+", "green"),
+    "removed": ("-", "red"),
+    "context": (" ", None),
+    "skipped": ("...", "cyan"),
+}
+
+
+@click.command()
+@click.argument("prefix_of_id", metavar="ID")
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=FILE_OR_FOLDER)
+@json_option
+@transcript_options
+@rule_options
+@classifier_options
+@connection_options
+@config_option
+def show(
+    prefix_of_id: str,
+    files: tuple[Path, ...],
+    as_json: bool,
+    transcripts: Transcripts,
+    fold: FoldSettings,
+    classifier: ClassifierSettings,
+    connection: Connection,
+) -> None:
+    """Print an intent's edits as a diff by file.
+
+    The first four digits of ID will do. The intent is read from the topics, or else from each FILE as `cluster` would
+    read it, under the same settings.
+    """
+    if files:
+        records = transcripts.read(files)
+        diff, label = diff_from_records(records, prefix_of_id, fold, classifier.load(), transcripts.report)
+    else:
+        diff, label = diff_from_topics(connection, prefix_of_id)
+    if as_json:
+        click.echo(msgspec.json.encode(diff))
+    else:
+        click.echo("\n".join(intent_lines(diff.intent, label)))
+        for file in diff.files:
+            click.echo("\n".join(_file_lines(file)))
+    for atom_id in diff.missing:
+        note(f"error: atom {atom_id} is missing, or fails its check")
+    click.get_current_context().exit(1 if diff.missing or transcripts.errors else 0)
+
+
+def _file_lines(file: FileDiff) -> Iterator[str]:
+    name = printable(file.path or "(a file that the log does not name)")
+    yield f"\n{click.style(f'=== {name}', bold=True)}  +{file.added:,} -{file.removed:,}"
+    for hunk in file.hunks:
+        unknown = "" if hunk.lines else ", with no text"
+        yield click.style(f"@@ atom {hunk.atom_id[:SHORT_ID]} at byte {hunk.offset:,}{unknown} @@", fg="cyan")
+        for line in hunk.lines:
+            mark, colour = _MARKS[line.kind]
+            yield click.style(mark + printable(line.text), fg=colour)
