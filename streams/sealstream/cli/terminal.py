@@ -5,6 +5,8 @@ import re
 
 import click
 
+CLEAR_LINE = "\x1b[K"  # wipes a progress line; click leaves it out where there is no terminal
+
 # Control characters, line separators, the marks that reorder text, and surrogates, which cannot be written.
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -14,13 +16,17 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def warn(message: str) -> None:
-    click.echo(f"warning: {printable(message)}", err=True)
+    note(f"warning: {message}")
 
 
 def note(message: str) -> None:
     """Say something to the person, on standard error, so that it stays out of piped results."""
-    click.echo(printable(message), err=True)
+    click.echo(CLEAR_LINE + printable(message), err=True)
 
 
 class PlainFormatter(logging.Formatter):

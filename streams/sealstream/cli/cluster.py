@@ -1,0 +1,67 @@
+"""`sealstream cluster`."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import click
+
+from sealstream.classifiers.choice import ClassifierSettings
+from sealstream.cli.classifier_options import classifier_options
+from sealstream.cli.fold_options import rule_options
+from sealstream.cli.progress import progress_line
+from sealstream.cli.settings import config_option, json_option
+from sealstream.cli.terminal import counted, note
+from sealstream.cli.transcript_options import FILE_OR_FOLDER, Transcripts, transcript_options
+from sealstream.clustering.outcomes import Sealed
+from sealstream.model.codec import encode_json
+from sealstream.model.journal import FoldSettings
+from sealstream.operations.offline import cluster_files
+from sealstream.transcripts.located import Located
+
+_RECORDS_A_STEP = 500
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=FILE_OR_FOLDER)
+@rule_options
+@classifier_options
+@transcript_options
+@json_option
+@config_option
+def cluster(
+    files: tuple[Path, ...], fold: FoldSettings, classifier: ClassifierSettings, transcripts: Transcripts, as_json: bool
+) -> None:
+    """Group edits into intents as the worker would, with no broker.
+
+    FILES are transcripts, folders of them, or JSON Lines of atoms and entries or of Harn observations. Give - to read
+    standard input.
+    """
+    records = _with_progress(transcripts.read(files))
+    outcomes = cluster_files(records, fold, classifier.load(), keep_log=not as_json, report=transcripts.report)
+    sealed = (outcome for outcome in outcomes if isinstance(outcome, Sealed))
+    if as_json:
+        for each in sealed:
+            click.echo(encode_json(each.intent))
+    else:
+        print_sealed(sealed)
+    sys.exit(1 if transcripts.errors else 0)
+
+
+def print_sealed(sealed: Iterable[Sealed]) -> None:
+    from sealstream.cli.intent_table import print_by_run
+    from sealstream.labels.intent import label_intent
+
+    rows = [(each.intent, label_intent(each.intent, each.log)) for each in sealed]
+    print_by_run(rows)
+    edits, runs = sum(len(intent.atoms) for intent, _ in rows), len({intent.run for intent, _ in rows})
+    if rows:
+        note(f"{counted(len(rows), 'intent')} from {counted(edits, 'edit')} in {counted(runs, 'run')}")
+
+
+def _with_progress(records: Iterable[Located]) -> Iterator[Located]:
+    with progress_line() as show:
+        for number, located in enumerate(records, 1):
+            if number % _RECORDS_A_STEP == 0:
+                show(f"{number:,} records, now at {located.place}")
+            yield located

@@ -1,0 +1,62 @@
+"""`sealstream worker`."""
+
+import json
+import logging
+import signal
+import threading
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+
+from sealstream.cli.classifier_options import classifier_options
+from sealstream.cli.connection_options import connection_options
+from sealstream.cli.fold_options import fold_options
+from sealstream.cli.key_options import sealing_key_option, trust_option
+from sealstream.cli.label_options import label_options
+from sealstream.cli.settings import config_option, setting
+from sealstream.cli.terminal import printable
+from sealstream.processor.settings import STAGES, WorkerSettings
+from sealstream.processor.worker import run_worker
+
+
+@click.command()
+@connection_options
+@fold_options
+@classifier_options
+@label_options
+@setting("--stages", default=",".join(STAGES), help="The stages to run, separated by commas.")
+@setting("--processes", type=int, default=1, help="Processes for the intake and the sealer. Give one for each core.")
+@trust_option
+@sealing_key_option
+@setting("--metrics-port", type=click.IntRange(0, 65_535), help="Serve /metrics, /healthz and /readyz; 0 is any port.")
+@setting("--metrics-host", default="127.0.0.1", help="The address to serve them on.")
+@setting("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
+@setting("--log-format", type=click.Choice(["text", "json"]), default="text")
+@config_option
+def worker(stages: str, log_level: str, log_format: str, **settings: Any) -> None:
+    """Run the processor until it gets SIGTERM or Ctrl-C. More workers share the partitions."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonLines() if log_format == "json" else _TextLines())
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.getLogger("sealstream").handlers = []
+    logging.getLogger("sealstream").setLevel(log_level.upper())
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    run_worker(WorkerSettings(stages=tuple(stage.strip() for stage in stages.split(",")), **settings), stop)
+
+
+class _TextLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"{_time_of(record)} {record.levelname.lower()}: {printable(record.getMessage())}"
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        level, message = record.levelname.lower(), record.getMessage()
+        return json.dumps({"time": _time_of(record), "level": level, "logger": record.name, "message": message})
+
+
+def _time_of(record: logging.LogRecord) -> str:
+    return datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

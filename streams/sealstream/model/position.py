@@ -1,0 +1,41 @@
+"""A record of the `positions` topic: how far one stage has read one partition."""
+
+import msgspec
+from msgspec import Struct
+
+from sealstream.errors import StorageError
+
+VERSION = 1
+
+
+class Position(Struct, frozen=True):
+    """`offset` is the next record to read.
+
+    One journal record can have more outcomes than a transaction should hold, so `published` counts those of the record
+    at `offset` that are out already. The intake keeps its part of the ledger in `received` and `rejected`.
+    """
+
+    offset: int = 0
+    published: int = 0
+    received: int = 0
+    rejected: int = 0
+    version: int = VERSION
+
+
+def lane_name(group: str, topic: str, partition: int) -> str:
+    """The key of a position, and the transactional id of the producer that writes it."""
+    return f"{group}-{topic}-{partition}"
+
+
+def encode_position(position: Position) -> bytes:
+    return msgspec.json.encode(position)
+
+
+def decode_position(data: bytes, place: str) -> Position:
+    try:
+        position = msgspec.json.decode(data, type=Position)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise StorageError(f"{place} has a damaged position: {error}") from None
+    if position.version != VERSION:
+        raise StorageError(f"{place} has a position of version {position.version}, which needs a later release")
+    return position

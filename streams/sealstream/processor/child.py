@@ -1,0 +1,109 @@
+"""One place for a process in a worker: starts it, hears its reports, and starts it again when it ends."""
+
+import logging
+import multiprocessing
+import multiprocessing.forkserver
+import time
+from multiprocessing.connection import Connection as Pipe
+
+from sealstream.errors import SealstreamError
+from sealstream.processor.reports import Failure, Health, LogLine
+from sealstream.processor.settings import WorkerSettings
+
+_SILENT_SECONDS = 30  # without a report, a process counts as stalled
+_KILL_SECONDS = 120  # and after this long as stalled, it is killed
+_FIRST_PAUSE_SECONDS = 0.2
+_LONGEST_PAUSE_SECONDS = 3
+
+log = logging.getLogger(__name__)
+
+_context = multiprocessing.get_context("forkserver")
+
+
+def warm_up() -> None:
+    """Have the fork server import Faust, once and in the background. It then starts a process in milliseconds."""
+    _context.set_forkserver_preload(["sealstream.processor.process", "sealstream.processor.child"])
+    multiprocessing.forkserver.ensure_running()
+
+
+class Child:
+    def __init__(self, name: str, stages: tuple[str, ...], settings: WorkerSettings) -> None:
+        self.name = name
+        self.health = Health()
+        self.restarts = 0
+        self.process: multiprocessing.process.BaseProcess | None = None
+        self._arguments = settings, stages
+        self._start_at = 0.0
+        self._pause = _FIRST_PAUSE_SECONDS
+        self._well_at = time.monotonic()
+        self._failure: Failure | None = None
+        self._complaint = ""
+
+    @property
+    def is_stalled(self) -> bool:
+        silent = time.monotonic() - self._well_at > _SILENT_SECONDS
+        return self.process is not None and (self.health.is_stalled or silent)
+
+    def fileno(self) -> int:
+        return self._pipe.fileno()
+
+    def tend(self) -> None:
+        now = time.monotonic()
+        if self.process is None and now >= self._start_at:
+            self._pipe, far_end = _context.Pipe(duplex=False)
+            level = logging.getLogger("sealstream").getEffectiveLevel()
+            self.process = _context.Process(target=_run, args=(*self._arguments, far_end, level), name=self.name)
+            self.process.start()
+            far_end.close()
+            self._well_at, self._failure = now, None
+        elif self.process and now - self._well_at > _KILL_SECONDS:
+            self._failure = Failure(f"made no progress for {_KILL_SECONDS} s", lasting=False)
+            self.process.kill()
+
+    def listen(self) -> bool:
+        """Take one report. Return False if the process has ended instead."""
+        try:
+            report = self._pipe.recv()
+        except (EOFError, OSError):
+            return False
+        if isinstance(report, LogLine):
+            logging.getLogger(report.logger).log(report.level, "%s", report.message)
+        elif isinstance(report, Failure):
+            self._failure = report
+        else:
+            self.health = report
+            if not report.is_stalled:
+                self._well_at = time.monotonic()
+            if report.is_ready:
+                self._pause, self._complaint = _FIRST_PAUSE_SECONDS, ""
+        return True
+
+    def bury(self) -> int | None:
+        """Make sure that the process is gone, and return its exit status."""
+        process, self.process, self.health = self.process, None, Health()
+        if process is None:
+            return None
+        process.join(1)
+        process.kill()
+        process.join()
+        self._pipe.close()
+        return process.exitcode
+
+    def plan_restart(self) -> None:
+        status = self.bury()
+        if self._failure and self._failure.lasting:
+            raise SealstreamError(self._failure.message)
+        complaint = self._failure.message if self._failure else f"ended with status {status}"
+        if complaint != self._complaint:  # an outage gives the same one every few seconds
+            log.warning("process %s %s; starting it again", self.name, complaint)
+        self._complaint = complaint
+        self.restarts += 1
+        self._start_at = time.monotonic() + self._pause
+        self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
+
+
+def _run(settings: WorkerSettings, stages: tuple[str, ...], pipe: Pipe, log_level: int) -> None:
+    """Stands in for `run_process`, so that the supervisor never imports Faust."""
+    from sealstream.processor.process import run_process
+
+    run_process(settings, stages, pipe, log_level)

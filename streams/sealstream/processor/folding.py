@@ -1,0 +1,159 @@
+"""A stage that folds a journal partition and publishes each outcome once. The sealer and the labeller are two such.
+
+The position moves with every commit, and snapshots are written only now and then. After a restart the stage reads the
+journal from its last snapshots, and keeps quiet about the outcomes before its position.
+"""
+
+import asyncio
+import logging
+import time
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from aiokafka import ConsumerRecord
+
+from sealstream.clustering.fold import Fold
+from sealstream.clustering.outcomes import Outcome
+from sealstream.clustering.snapshots import Snapshots
+from sealstream.errors import StorageError
+from sealstream.model.journal import SETTINGS_KEY, FoldSettings, JournalRecord, decode_journal
+from sealstream.model.position import Position
+from sealstream.processor import metrics
+from sealstream.processor.lane import Lane, Output
+
+_OUTCOMES_A_COMMIT = 500
+_RECORDS_A_TURN = 50  # before other lanes' commits get the event loop
+_SNAPSHOT_SECONDS = 10
+_WORK_PER_SNAPSHOT = 15  # snapshots take at most one part in this many of the time, however large the runs
+
+log = logging.getLogger(__name__)
+
+
+class _Unpublished(NamedTuple):
+    outcome: Outcome
+    offset: int
+    number: int
+
+
+class FoldingStage(ABC):
+    name: str
+    keep_log = False
+
+    def __init__(self, lane: Lane) -> None:
+        self.lane = lane
+        self.fold = Fold(FoldSettings(), keep_log=self.keep_log)
+        self._snapshots = Snapshots(self.name)
+        self._next_offset = self._saved_offset = 0
+        self._saved_at = time.monotonic()
+        self._save_seconds = 0.0
+        self._recovering_since: float | None = time.monotonic()
+
+    @abstractmethod
+    async def outputs_for(self, outcomes: list[Outcome]) -> list[Output]:
+        """What to publish with these outcomes, which are new. It is also called, with none, after `lane.wake()`."""
+
+    def apply(self, record: ConsumerRecord, event: JournalRecord) -> list[Outcome]:
+        """Fold one record, new or not."""
+        return self.fold.apply(event)
+
+    @property
+    def is_recovered(self) -> bool:
+        return self._recovering_since is None
+
+    async def open(self) -> int:
+        lane, state = self.lane, self.lane.beside("state")
+        async for record in lane.logs.read(state, await lane.logs.extent(state)):
+            self._snapshots.read(record.key, record.value)
+        restored = self._snapshots.restore(keep_log=self.keep_log)
+        if restored and lane.position is None:
+            raise self.lost_position()
+        if restored:
+            self.fold, self._next_offset = restored
+            self._saved_offset = self._next_offset
+        elif self._snapshots.damaged:
+            log.warning("the %s's snapshots for %s are not whole; folding the journal again", self.name, lane)
+        extent = await lane.logs.extent(lane.source)
+        if self._next_offset < extent.start or self._position.offset > extent.stop:
+            raise StorageError(f"{lane} has lost records that the {self.name} needs; restore it, or use a new prefix")
+        self._note_recovery()
+        return self._next_offset
+
+    async def run(self) -> None:
+        while True:
+            records = await self.lane.take()
+            if records and self._next_offset == 0:
+                self.fold.settings = await self._first_settings()
+            unpublished: list[_Unpublished] = []
+            for count, record in enumerate(records, 1):
+                unpublished += self._fold(record)
+                if len(unpublished) > _OUTCOMES_A_COMMIT:
+                    await self._commit_in_parts(unpublished)
+                if count % _RECORDS_A_TURN == 0:
+                    await asyncio.sleep(0)
+            await self._commit_all(unpublished)
+            metrics.RECORDS.labels(self.name).inc(len(records))
+            self._note_recovery()
+
+    def lost_position(self) -> StorageError:
+        return StorageError(
+            f"{self.lane.connection.topic('positions')} has lost the {self.name}'s place in {self.lane}, "
+            "and going on would publish everything again; restore that topic, or use a new prefix"
+        )
+
+    @property
+    def _position(self) -> Position:
+        return self.lane.position or Position()
+
+    async def _first_settings(self) -> FoldSettings:
+        """The journal's first settings hold from its start, since the intake may have written before any sealer."""
+        lane, searched = self.lane, 0
+        while True:
+            end = (await lane.logs.extent(lane.source)).stop
+            record = await lane.logs.first(lane.source, range(searched, end), SETTINGS_KEY)
+            if record and isinstance(settings := self._decode(record), FoldSettings):
+                return settings
+            searched, lane.busy_since = end, None  # waiting for a sealer is no stall
+            await asyncio.sleep(1)
+
+    def _decode(self, record: ConsumerRecord) -> JournalRecord:
+        return decode_journal(record.value, f"{record.topic} partition {record.partition} offset {record.offset}")
+
+    def _fold(self, record: ConsumerRecord) -> list[_Unpublished]:
+        outcomes = self.apply(record, self._decode(record))
+        self._next_offset = record.offset + 1
+        position = self._position
+        if not outcomes or record.offset < position.offset:
+            return []
+        numbered = [_Unpublished(outcome, record.offset, number) for number, outcome in enumerate(outcomes, 1)]
+        return numbered[position.published :] if record.offset == position.offset else numbered
+
+    async def _commit_in_parts(self, unpublished: list[_Unpublished]) -> None:
+        while len(unpublished) > _OUTCOMES_A_COMMIT:
+            part = unpublished[:_OUTCOMES_A_COMMIT]
+            del unpublished[:_OUTCOMES_A_COMMIT]
+            outputs = await self.outputs_for([each.outcome for each in part])
+            await self.lane.commit(outputs, Position(part[-1].offset, part[-1].number))
+
+    async def _commit_all(self, unpublished: list[_Unpublished]) -> None:
+        outputs = await self.outputs_for([each.outcome for each in unpublished]) + self._snapshots_if_due()
+        if self._next_offset > self._position.offset:
+            await self.lane.commit(outputs, Position(self._next_offset))
+        elif outputs:
+            await self.lane.commit(outputs, self._position)
+
+    def _snapshots_if_due(self) -> list[Output]:
+        """With no run open there may be no later commit, so then only the cost can put them off."""
+        started = time.monotonic()
+        pause = max(self._save_seconds * _WORK_PER_SNAPSHOT, _SNAPSHOT_SECONDS if self.fold.open_runs else 0)
+        if self._next_offset == self._saved_offset or started - self._saved_at < pause:
+            return []
+        records = self._snapshots.save(self.fold, self._next_offset)
+        self._saved_offset, self._saved_at = self._next_offset, time.monotonic()
+        self._save_seconds = self._saved_at - started
+        return [Output("state", self.lane.source.partition, key, value) for key, value in records]
+
+    def _note_recovery(self) -> None:
+        if self._recovering_since is not None and self._next_offset >= self._position.offset:
+            seconds, self._recovering_since = time.monotonic() - self._recovering_since, None
+            metrics.RECOVERY.labels(self.name).observe(seconds)
+            log.debug("the %s recovered %s in %.2f s", self.name, self.lane, seconds)

@@ -1,0 +1,146 @@
+"""One input partition, from its assignment to its revocation, with the transactional producer that is its lock.
+
+Opening a lane fences the last owner and ends its transaction. Only then is the position read. A commit is:
+
+1. begin;
+2. send the outputs and the new position;
+3. wait for every send, because aiokafka would commit even after the broker had refused one;
+4. send the group's offset, which serves lag and ticks, but never recovery;
+5. commit.
+
+If any step fails or is slow, the process exits, since its memory may be ahead of Kafka. The next owner starts from
+the last position that was committed, and readers never see the rest.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
+
+from sealstream.errors import StorageError
+from sealstream.kafka.connection import Connection
+from sealstream.model.position import Position, decode_position, encode_position, lane_name
+from sealstream.processor.clients import aiokafka_options
+from sealstream.processor.logs import Logs
+
+TRANSACTION_SECONDS = 10
+
+_RECORD_OVERHEAD = 400  # about what Python adds to each record, so that tiny records count too
+
+
+class Output(NamedTuple):
+    """A record to publish. `topic` is a short name, such as "intents"."""
+
+    topic: str
+    partition: int
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes]] = ()
+
+
+class Stage(Protocol):
+    """What a lane's records are for."""
+
+    @property
+    def is_recovered(self) -> bool: ...
+
+    async def open(self) -> int:
+        """Restore, and return the offset to read from."""
+
+    async def run(self) -> None:
+        """Take and commit until cancelled."""
+
+
+class Lane:
+    def __init__(
+        self, source: TopicPartition, group: str, connection: Connection, logs: Logs, drained: asyncio.Event
+    ) -> None:
+        self.source = source
+        self.connection = connection
+        self.logs = logs
+        self.position: Position | None = None  # None until its first commit ever
+        self.unfetched = 0  # records on the broker beyond those delivered
+        self.buffered_bytes = 0
+        self.busy_since: float | None = None
+        self.committing = asyncio.Lock()
+        self._group = group
+        self._name = lane_name(group, source.topic, source.partition)
+        self._drained = drained
+        self._inbox: list[ConsumerRecord] = []
+        self._in_hand = self._in_hand_bytes = self._batches_received = 0
+        self._woken = asyncio.Event()
+        self._producer = AIOKafkaProducer(
+            transactional_id=self._name,
+            transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
+            retry_backoff_ms=10,
+            max_batch_size=512 * 1024,
+            max_request_size=4_000_000,
+            **aiokafka_options(connection),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.source.topic} partition {self.source.partition}"
+
+    @property
+    def lag(self) -> int:
+        return self.unfetched + len(self._inbox) + self._in_hand
+
+    def beside(self, topic: str) -> TopicPartition:
+        """The partition of another topic that has this lane's number."""
+        partition = TopicPartition(self.connection.topic(topic), self.source.partition)
+        if partition not in self.logs.partitions(partition.topic):
+            raise StorageError(f"{partition.topic} has fewer partitions than {self.source.topic}; add some")
+        return partition
+
+    def partition_count(self, topic: str) -> int:
+        return len(self.logs.partitions(self.connection.topic(topic)))
+
+    async def open(self) -> None:
+        await self._producer.start()
+        record = await self.logs.latest(self.beside("positions"), self._name.encode())
+        if record and record.value:
+            place = f"{record.topic} partition {record.partition} offset {record.offset}"
+            self.position = decode_position(record.value, place)
+
+    async def close(self) -> None:
+        await self._producer.stop()
+
+    def receive(self, number: int, records: list[ConsumerRecord]) -> None:
+        if number != self._batches_received:  # offsets have honest gaps, so only a count can show a loss
+            raise RuntimeError(f"a batch of {self} was lost on its way to the agent")
+        self._batches_received += 1
+        self._inbox += records
+        self.buffered_bytes += sum([record.serialized_value_size + _RECORD_OVERHEAD for record in records])
+        self.wake()
+
+    def wake(self) -> None:
+        """Let `take` return, with no records if none have come."""
+        self._woken.set()
+
+    async def take(self) -> list[ConsumerRecord]:
+        """All that has gathered. Calling it says that the records taken before are done with."""
+        self.buffered_bytes -= self._in_hand_bytes
+        self._in_hand, self._in_hand_bytes, self.busy_since = 0, 0, None
+        self._drained.set()
+        await self._woken.wait()
+        self._woken.clear()
+        records, self._inbox = self._inbox, []
+        self._in_hand, self._in_hand_bytes, self.busy_since = len(records), self.buffered_bytes, time.monotonic()
+        return records
+
+    async def commit(self, outputs: Iterable[Output], position: Position) -> None:
+        producer, topic = self._producer, self.connection.topic
+        mark = Output("positions", self.source.partition, self._name.encode(), encode_position(position))
+        async with self.committing, asyncio.timeout(TRANSACTION_SECONDS):  # aiokafka would retry for ever
+            await producer.begin_transaction()
+            sends = [
+                await producer.send(topic(each.topic), each.value, each.key, each.partition, headers=list(each.headers))
+                for each in (*outputs, mark)
+            ]
+            for send in sends:
+                await send
+            await producer.send_offsets_to_transaction({self.source: position.offset}, self._group)
+            await producer.commit_transaction()
+        self.position, self.busy_since = position, time.monotonic()

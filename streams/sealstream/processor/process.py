@@ -1,0 +1,160 @@
+"""One of a worker's processes: builds its stages, runs the Faust app, and exits at the first error."""
+
+import asyncio
+import functools
+import gc
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection as Pipe
+from typing import NoReturn
+
+import uvloop
+from aiokafka.errors import ProducerFenced
+
+from sealstream.errors import FileError, SealstreamError, SettingsError, StorageError
+from sealstream.processor import metrics
+from sealstream.processor.edge import App
+from sealstream.processor.intake import Intake, admit_atom, admit_entry
+from sealstream.processor.lane import Lane, Stage
+from sealstream.processor.logs import Logs
+from sealstream.processor.reports import REPORT_SECONDS, Failure, Health, LogLine, Report
+from sealstream.processor.runner import Runner
+from sealstream.processor.sealer import Sealer
+from sealstream.processor.settings import WorkerSettings
+from sealstream.processor.ticks import Ticker
+from sealstream.processor.verdicts import Umpire
+from sealstream.trust.keys import Key
+from sealstream.trust.reloading import ReloadingTrust
+
+_START_SECONDS = 20
+_LEAVE_SECONDS = 12
+_LABELLER_NICENESS = 10
+_ALLOCATIONS_A_COLLECTION = 100_000  # Python's 700 has the collector walk the fold's state again and again
+
+log = logging.getLogger(__name__)
+
+
+def run_process(settings: WorkerSettings, stages: tuple[str, ...], pipe: Pipe, log_level: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor too, which stops its processes
+    threading.Thread(target=_exit_with_supervisor, daemon=True).start()
+    process = _Process(settings, stages, pipe)
+    # Faust and aiokafka log hundreds of lines a second in an outage, and what matters ends the process anyway.
+    logging.basicConfig(handlers=[process], level=logging.WARNING if log_level <= logging.DEBUG else 100, force=True)
+    logging.getLogger("sealstream").setLevel(log_level)
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
+    uvloop.run(process.run())
+
+
+class _Process(logging.Handler):
+    """As a log handler, it passes each line to the supervisor, so that the worker has one log in one format."""
+
+    def __init__(self, settings: WorkerSettings, stages: tuple[str, ...], pipe: Pipe) -> None:
+        super().__init__()
+        self._settings = settings
+        self._stages = stages
+        self._pipe = pipe
+        self._sending = threading.Lock()
+        self._background: list[asyncio.Task[None]] = []
+        self._leaving = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send(LogLine(record.name, record.levelno, logging.Formatter().format(record)))
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.timeout(_START_SECONDS):
+                app = await self._start()
+        except Exception as error:
+            self._fail("start", error)
+        stop = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+        self._background.append(asyncio.create_task(self._watch(app)))
+        await stop.wait()
+        self._leaving = True
+        with app.runner.or_exit("leave the group"):
+            await asyncio.wait_for(app.leave(), _LEAVE_SECONDS)
+        os._exit(0)
+
+    async def _start(self) -> App:
+        connection = self._settings.connection
+        group = f"{connection.prefix}-labeller" if "labeller" in self._stages else connection.prefix
+        logs = Logs(connection, group)
+        await logs.start()
+        app = App(Runner(connection, group, logs, self._stage_makers(logs), self._fail))
+        await app.start()
+        return app
+
+    def _stage_makers(self, logs: Logs) -> dict[str, Callable[[Lane], Stage]]:
+        """By the topic that each stage reads."""
+        settings = self._settings
+        makers: dict[str, Callable[[Lane], Stage]] = {}
+        if "intake" in self._stages:
+            trust = ReloadingTrust(settings.trust_file) if settings.trust_file else None
+            makers["atoms"] = functools.partial(Intake, admit_atom, trust)
+            makers["tool-calls"] = functools.partial(Intake, admit_entry, None)
+        if "sealer" in self._stages:
+            fold = settings.fold_in_force
+            ticker = Ticker(settings.connection, logs, fold)
+            self._background.append(asyncio.create_task(ticker.run()))
+            key = Key.load(settings.sealing_key) if settings.sealing_key else None
+            makers["journal"] = functools.partial(Sealer, fold, Umpire(settings.classifier), ticker, key)
+        if "labeller" in self._stages:
+            from sealstream.processor.labeller import labeller_maker
+
+            os.nice(_LABELLER_NICENESS)
+            makers["journal"] = labeller_maker(settings)
+        return makers
+
+    async def _watch(self, app: App) -> None:
+        runner = app.runner
+        with runner.or_exit("go on"):
+            while not self._leaving:
+                if app.crashed or app.should_stop:
+                    raise app.crash_reason or RuntimeError("Faust stopped")
+                for task in filter(asyncio.Task.done, self._background):
+                    task.result()
+                families = self._metrics(runner) if self._settings.metrics_port is not None else []
+                self._send(Health(runner.is_ready, runner.is_stalled, families))
+                await asyncio.sleep(REPORT_SECONDS if runner.is_ready else 0.1)
+
+    def _metrics(self, runner: Runner) -> list[object]:
+        journal_reader = "labeller" if "labeller" in self._stages else "sealer"
+        for lane in runner.lanes:
+            topic, partition = lane.source
+            stage = journal_reader if topic == runner.connection.topic("journal") else "intake"
+            metrics.LAG.labels(stage, topic, str(partition)).set(lane.lag)
+        return list(metrics.REGISTRY.collect())
+
+    def _fail(self, doing: str, error: BaseException) -> NoReturn:
+        log.debug("could not %s", doing, exc_info=error)
+        lasting = isinstance(error, StorageError | SettingsError | FileError)
+        self._send(Failure(str(error) if lasting else f"could not {doing}: {_cause(error)}", lasting))
+        os._exit(1)
+
+    def _send(self, report: Report) -> None:
+        with self._sending:
+            try:
+                self._pipe.send(report)
+            except OSError:  # the supervisor is gone
+                os._exit(1)
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, TimeoutError):
+        return "the broker did not answer in time"
+    if isinstance(error, ProducerFenced):
+        return "another process has taken the partition"
+    name = type(error).__name__
+    text = str(error) if isinstance(error, SealstreamError) or name in str(error) else f"{name} {error}".strip()
+    return f"{text} ({_cause(error.__cause__)})" if error.__cause__ else text
+
+
+def _exit_with_supervisor() -> None:
+    if supervisor := multiprocessing.parent_process():
+        supervisor.join()
+        os._exit(1)

@@ -1,0 +1,154 @@
+"""The sealer: folds a journal partition, publishes its intents, and journals what the fold cannot know by itself."""
+
+import asyncio
+import functools
+import logging
+import time
+from collections import defaultdict
+
+from aiokafka import ConsumerRecord, TopicPartition
+
+from sealstream.clustering.dispute import Dispute
+from sealstream.clustering.outcomes import Outcome, Rejection, Sealed
+from sealstream.kafka.headers import intent_headers
+from sealstream.kafka.partitioner import partition_of
+from sealstream.model.codec import encode_json
+from sealstream.model.ids import RunId
+from sealstream.model.intent import SealedIntent, Verdict
+from sealstream.model.journal import (
+    SETTINGS_KEY,
+    AtomExcerpt,
+    FoldSettings,
+    JournalRecord,
+    Ruling,
+    RunEvents,
+    encode_journal,
+    journal_key,
+)
+from sealstream.model.position import Position
+from sealstream.processor import metrics
+from sealstream.processor.folding import FoldingStage
+from sealstream.processor.lane import Lane, Output
+from sealstream.processor.rejecting import rejection
+from sealstream.processor.ticks import Ticker
+from sealstream.processor.verdicts import Umpire
+from sealstream.trust.dsse import sign_header
+from sealstream.trust.keys import Key
+
+log = logging.getLogger(__name__)
+
+
+class Sealer(FoldingStage):
+    name = "sealer"
+
+    def __init__(self, settings: FoldSettings, umpire: Umpire, ticker: Ticker, key: Key | None, lane: Lane) -> None:
+        super().__init__(lane)
+        self._settings = settings
+        self._umpire = umpire
+        self._ticker = ticker
+        self._key = key
+        self._to_journal: list[JournalRecord] = []
+        self._asking: set[asyncio.Task[None]] = set()
+        self._inherited_end: int | None = None  # where earlier owners' writes end, until the fold has passed it
+        self._heard_at: dict[RunId, float] = {}
+
+    async def open(self) -> int:
+        """The settings are journalled each time. Reading them back shows that no earlier verdict is still to come."""
+        lane, start = self.lane, await super().open()
+        extent = await lane.logs.extent(lane.source)
+        if lane.position is None and await lane.logs.first(lane.source, extent, SETTINGS_KEY):
+            raise self.lost_position()
+        self._inherited_end = extent.stop
+        await lane.commit([self._journal_output(self._settings)], lane.position or Position())
+        return start
+
+    async def run(self) -> None:
+        try:
+            with self._ticker.serving(self._needs_ticks, self._journal):
+                await super().run()
+        finally:
+            for task in self._asking:
+                task.cancel()
+
+    def apply(self, record: ConsumerRecord, event: JournalRecord) -> list[Outcome]:
+        if self._inherited_end is not None and record.offset >= self._inherited_end:
+            self._catch_up()
+        if isinstance(event, RunEvents) and event.events and not isinstance(event.events[0], Ruling):
+            self._heard_at[event.run] = record.timestamp / 1000
+        outcomes = self.fold.apply(event)
+        for outcome in outcomes:
+            if isinstance(outcome, Dispute) and self._inherited_end is None:
+                self._ask(outcome)
+        return outcomes
+
+    async def outputs_for(self, outcomes: list[Outcome]) -> list[Output]:
+        outputs = [self._intent_output(outcome.intent) for outcome in outcomes if isinstance(outcome, Sealed)]
+        outputs += await self._rejections([outcome for outcome in outcomes if isinstance(outcome, Rejection)])
+        outputs += map(self._journal_output, self._to_journal)
+        self._to_journal = []
+        self._measure()
+        return outputs
+
+    def _catch_up(self) -> None:
+        self._inherited_end = None
+        if self.fold.settings != self._settings:
+            log.warning(
+                "%s had %s; this worker sets %s. Runs under way keep their gap and budget",
+                self.lane,
+                self.fold.settings,
+                self._settings,
+            )
+        for dispute in self.fold.disputes():
+            self._ask(dispute)
+
+    def _ask(self, dispute: Dispute) -> None:
+        if task := self._umpire.ask(dispute, functools.partial(self._rule, dispute)):
+            self._asking.add(task)
+            task.add_done_callback(self._asking.discard)
+
+    def _rule(self, dispute: Dispute, verdict: Verdict) -> None:
+        self._journal(RunEvents(dispute.next.run, [dispute.ruling(verdict)]))
+
+    def _journal(self, record: JournalRecord) -> None:
+        self._to_journal.append(record)
+        self.lane.wake()
+
+    def _needs_ticks(self) -> bool:
+        return bool(self.fold.open_runs)
+
+    def _journal_output(self, record: JournalRecord) -> Output:
+        return Output("journal", self.lane.source.partition, journal_key(record), encode_journal(record))
+
+    def _intent_output(self, intent: SealedIntent) -> Output:
+        metrics.count_seal(intent, time.time() - self._heard_at[intent.run] if intent.run in self._heard_at else None)
+        key, body, headers = intent.run.key, encode_json(intent), intent_headers(intent)
+        if self._key:
+            headers.append(sign_header(body, self._key))
+        count = self.lane.partition_count("intents")
+        same_count = count == self.lane.partition_count("journal")
+        return Output(
+            "intents", self.lane.source.partition if same_count else partition_of(key, count), key, body, headers
+        )
+
+    async def _rejections(self, rejections: list[Rejection]) -> list[Output]:
+        """Rule 7: the journal has only excerpts, so the original bytes are fetched from where they came."""
+        lane = self.lane
+        by_source: dict[TopicPartition, list[Rejection]] = defaultdict(list)
+        for each in rejections:
+            topic = "atoms" if isinstance(each.record, AtomExcerpt) else "tool-calls"
+            by_source[TopicPartition(lane.connection.topic(topic), each.record.partition)].append(each)
+            metrics.REJECTED.labels(each.reason).inc()
+        outputs = []
+        for source, group in by_source.items():
+            originals = await lane.logs.fetch(source, {each.record.offset for each in group})
+            for each in group:
+                offset = each.record.offset
+                outputs.append(rejection(lane, source, offset, originals.get(offset), each.reason, each.detail))
+        return outputs
+
+    def _measure(self) -> None:
+        open_runs, partition = self.fold.open_runs, str(self.lane.source.partition)
+        metrics.OPEN_RUNS.labels(partition).set(len(open_runs))
+        metrics.WAITING.labels(partition).set(self.fold.ledger.waiting)
+        if len(self._heard_at) > 2 * len(open_runs):
+            self._heard_at = {run: at for run, at in self._heard_at.items() if run in open_runs}
