@@ -1,0 +1,35 @@
+"""The default classifier: a logistic regression over a few dozen cues, with no network and no heavy import."""
+
+import math
+
+from sealstream.classifiers.cues import CUES, read_cues
+from sealstream.classifiers.weights import Weights, shipped_weights
+from sealstream.clustering.dispute import Dispute
+from sealstream.model.intent import Verdict
+
+_REASONS = 3
+
+
+class LocalClassifier:
+    """Its verdict depends on the dispute and the weights alone."""
+
+    instant = True
+
+    def __init__(self, weights: Weights | None = None) -> None:
+        weights = weights or shipped_weights()
+        self.version = weights.version()
+        self._levels = weights.levels
+        self._common = frozenset(map(str.encode, weights.common_words))
+
+    def classify(self, dispute: Dispute) -> Verdict:
+        level, values = read_cues(dispute, self._common)
+        model = self._levels[level]
+        weights, usual = model.weights, model.usual
+        # A cue with no evidence is absent, and so counts as usual.
+        pushes = {cue: weights[cue] * (value - usual[cue]) for cue, value in values.items() if cue in weights}
+        # An exact sum, rounded, gives the same verdict whatever the order of the cues or the machine's last digit.
+        probability = round((1 + math.tanh(math.fsum([model.bias, *pushes.values()]) / 2)) / 2, 3)
+        is_split = probability >= model.threshold
+        strongest = sorted(pushes, key=pushes.__getitem__, reverse=is_split)[:_REASONS]
+        reasons = [CUES[cue].reason(is_split) for cue in strongest if pushes[cue] and (pushes[cue] > 0) == is_split]
+        return Verdict("split" if is_split else "merge", "local", self.version, probability, tuple(reasons))

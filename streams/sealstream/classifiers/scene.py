@@ -1,0 +1,63 @@
+"""A dispute's log, cut at the edits on either side of the gap, with the parts that say most about the goal."""
+
+from msgspec import Struct
+
+from sealstream.clustering.dispute import Dispute, LogItem
+
+_LOOK_BACK = 96  # entries before the gap; more adds cost and no accuracy
+_EDITS = 8
+_REMARKS = 3
+
+
+class Scene(Struct, frozen=True, gc=False):
+    """Any part may be empty, as the log may be. The lists of what came before the gap start with the latest."""
+
+    earlier_request: LogItem | None
+    earlier_remarks: list[str]
+    earlier_edits: list[LogItem]
+    edits_for_request: int  # how many of them were made since the earlier request
+    between: tuple[LogItem, ...]
+    requests: list[int]  # places in `between`
+    remarks: list[int]
+    next_edit: LogItem | None
+
+    @classmethod
+    def of(cls, dispute: Dispute) -> "Scene":
+        log = dispute.log
+        start, end = _gap_within(log, dispute.previous.transcript_event_index)
+        request, remarks, edits, edits_for_request = None, [], [], 0
+        for item in reversed(log[max(start - _LOOK_BACK, 0) : start]):
+            if item.atoms:
+                edits.append(item)
+                edits_for_request += request is None
+            elif item.entry.role == "assistant":
+                remarks.append(item.entry.text)
+            elif item.entry.role == "user" and request is None:
+                request = item
+            if request and len(edits) >= _EDITS and len(remarks) >= _REMARKS:
+                break
+        between = log[start:end]
+        return cls(
+            request,
+            remarks[:_REMARKS],
+            edits[:_EDITS],
+            min(edits_for_request, _EDITS),
+            between,
+            [at for at, item in enumerate(between) if item.entry.role == "user"],
+            [at for at, item in enumerate(between) if item.entry.role == "assistant"],
+            log[end] if end < len(log) else None,
+        )
+
+    def text_at(self, places: list[int]) -> str:
+        return "\n".join([self.between[at].entry.text for at in places])
+
+
+def _gap_within(log: tuple[LogItem, ...], last_index: int) -> tuple[int, int]:
+    """Found by position, as a message typed during a call shares that call's index."""
+    end = len(log)
+    for at in reversed(range(len(log))):
+        if log[at].atoms:
+            if log[at].entry.index <= last_index:
+                return at + 1, end
+            end = at
+    return 0, end

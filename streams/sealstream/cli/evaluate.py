@@ -1,0 +1,68 @@
+"""The `evaluate` command."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from sealstream.classifiers.choice import ClassifierSettings
+from sealstream.cli.classifier_options import classifier_options
+from sealstream.cli.fold_options import rule_options
+from sealstream.cli.settings import config_option, json_option
+from sealstream.cli.terminal import printable, warn
+from sealstream.cli.transcript_options import Transcripts, transcript_options
+from sealstream.model.journal import FoldSettings
+
+if TYPE_CHECKING:
+    from sealstream.operations.evaluate import Evaluation
+
+
+@click.command()
+@click.argument("goals", type=click.Path(path_type=Path, readable=False))
+@rule_options
+@classifier_options
+@transcript_options
+@json_option
+@config_option
+def evaluate(
+    goals: Path, fold: FoldSettings, classifier: ClassifierSettings, transcripts: Transcripts, as_json: bool
+) -> None:
+    """Score settings against a goals file.
+
+    \b
+    GOALS has a line for each transcript, whose path is relative to it:
+      {"file": "run.jsonl", "goals": [{"tool_call_ids": ["a", "b"]}, {"tool_call_ids": ["c"]}]}
+    """
+    from sealstream.operations import evaluate as operation
+
+    result = operation.evaluate(
+        goals, classifier, max_gap=fold.max_gap, budget=fold.budget, mask=transcripts.mask, report=transcripts.report
+    )
+    if as_json:
+        click.echo(msgspec.json.encode(result))
+    else:
+        for name, value in _rows(result):
+            click.echo(f"{name:<13}{printable(value)}")
+    if result.trained_on:
+        warn(
+            f"the local model was trained on {result.trained_on:,} of these transcripts, so this score flatters it;"
+            " docs/classifier.md has its scores on runs that it had not seen"
+        )
+    if failures := result.verdicts.get("failure"):
+        warn(f"the classifier failed on {failures:,} disputes, which were split; the first: {result.first_failure}")
+    if transcripts.errors:
+        raise SystemExit(1)
+
+
+def _rows(result: "Evaluation") -> Iterator[tuple[str, str]]:
+    scores = result.scores
+    yield "boundary F1", f"{scores.boundary_f1}"
+    yield "B-cubed F", f"{scores.b_cubed}"
+    yield "intervals", f"95%, from resampling {scores.runs:,} runs"
+    yield "intents", f"{scores.intents:,} for {scores.goals:,} goals of {scores.edits:,} edits"
+    yield "boundaries", f"{scores.missed_boundaries:,} missed, {scores.false_boundaries:,} false"
+    yield "verdicts", ", ".join(f"{count:,} {source}" for source, count in result.verdicts.items()) or "none"
+    if result.chat:
+        yield "chat model", str(result.chat)
