@@ -5,14 +5,16 @@ from collections.abc import Iterable
 from msgspec import ValidationError, convert
 from msgspec.structs import replace
 
-from sealstream.labels.records import Correction, IntentLabel, RequestLabel
+from sealstream.labels.records import BoundaryMark, Correction, IntentLabel, LabelRecord, RequestLabel, TokenUse
 from sealstream.labels.result import Reading
 
 INTENT_TAXONOMY = "intent"
 
 
-def taxonomy_of(label: IntentLabel | RequestLabel) -> str:
-    return INTENT_TAXONOMY if isinstance(label, IntentLabel) else label.taxonomy
+def taxonomy_of(record: LabelRecord) -> str:
+    if isinstance(record, IntentLabel | BoundaryMark):
+        return INTENT_TAXONOMY
+    return record.purpose.rpartition(":")[0] if isinstance(record, TokenUse) else record.taxonomy
 
 
 def classes_of(label: IntentLabel | RequestLabel) -> dict[str, Reading]:

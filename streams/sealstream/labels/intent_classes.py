@@ -1,7 +1,7 @@
 """Word and path rules that vote on an intent's action type and domain."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,32 +25,38 @@ def _words(pattern: str) -> re.Pattern[str]:
     return re.compile(r"\b(?:" + "|".join(pattern.split()).replace("_", "[ -]") + r")\b")
 
 
-# The first pattern that fits a path decides its kind. Any other path is code.
+# The first kind with a pattern that fits a path, with a slash put before it, is its kind. Any other path is code.
 _PATH_KINDS = {
-    "test": r"(^|/)(tests?|__tests__|specs?|e2e|testdata|fixtures|testutils?)/|[._-](test|spec)s?\.\w+$|(^|/)(test_|conftest)",
-    "operations": r"(^|/)(\.github/(workflows|actions)|\.circleci|\.husky|\.devcontainer|ci|deploy|helm|charts|k8s|infra"
-    r"|terraform|ansible|systemd|mise-tasks)/|^/etc/|(^|/)(dockerfile|makefile|justfile|jenkinsfile|procfile)[^/]*$"
-    r"|(^|/)(docker-)?compose[^/]*\.ya?ml$|\.(tf|tfvars|nix|service|timer|conf|sh|bash|zsh|ps1|bat)$|(^|/)\.[^/]+$"
-    r"|(^|/)(mise|netlify|fly|wrangler|renovate|dependabot|turbo|biome|vercel|tox|codecov)\.\w+$|(^|/)\.\w+/settings[\w.]*json$",
-    "prose": r"\.(mdx?|rst|adoc|txt|tex)$|(^|/)(readme|changelog|license|contributing)[^/.]*$",
-    "interface": r"\.([jt]sx|vue|svelte|astro|s?css|sass|less|html?|storyboard|xib|xaml|svg)$"
-    r"|(^|/)(components|frontend|widgets|styles)/",
+    "test": r"""/(tests?|__tests__|specs?|e2e|testdata|fixtures|testutils?)/ [._-](test|spec)s?\.\w+$
+        /(test_|conftest)""",
+    "operations": r"""/(go\.(mod|sum)|package\.json|pyproject\.toml|cargo\.toml|requirements[^/]*\.txt)$
+        /(\.github/(workflows|actions)|\.circleci|\.husky|\.devcontainer|ci|deploy|helm|charts|k8s|infra)/
+        /(terraform|ansible|systemd|mise-tasks)/ ^//etc/ /(dockerfile|makefile|justfile|jenkinsfile|procfile)[^/]*$
+        /(docker-)?compose[^/]*\.ya?ml$ \.(tf|tfvars|nix|service|timer|conf|sh|bash|zsh|ps1|bat)$ /\.[^/]+$
+        /(mise|netlify|fly|wrangler|renovate|dependabot|turbo|biome|vercel|tox|codecov)\.\w+$
+        /\.\w+/settings[\w.]*json$""",
+    "prose": r"\.(mdx?|rst|adoc|txt|tex)$ /(readme|changelog|license|contributing)[^/.]*$",
+    "interface": r"""\.([jt]sx|vue|svelte|astro|s?css|sass|less|html?|storyboard|xib|xaml|svg)$
+        /(components|frontend|widgets|styles)/""",
 }
-_PATHS = {kind: re.compile(pattern) for kind, pattern in _PATH_KINDS.items()}
-_DESIGN_PAPER = re.compile(r"design|architecture|\b(adrs?|rfcs?|plans?|proposals?|specs?)\b")
+_PATHS = {kind: re.compile("|".join(patterns.split())) for kind, patterns in _PATH_KINDS.items()}
+_DESIGN = re.compile(r"design|architecture|\b(adrs?|rfcs?|plans?|proposals?|specs?)\b")
 
 _REVIEW = _words(r"""
     (pr|review|reviewer|bot|inline)_(comment|finding|feedback|suggestion)s? (code|pr)_review reviewers? findings? nits?
     nitpicks? bugbot coderabbit\w* copilot_(comment|review)s? (high|medium|low)_severity from_(the|a|another)_review
-    (comments?|feedback)_(on|from|in)_(the_|this_)?(pr|pull_request|review) (another|more|new)_(comment|review|feedback)s?
-    valid_(catch|catches|point|concern|comment)s?""")
+    (comments?|feedback)_(on|from|in)_(the_|this_)?(pr|pull_request|review)
+    valid_(catch|catches|point|concern|comment)s? (another|other|more|new)_(comment|review|feedback)s?""")
 _GRADED = re.compile(
-    r"(?:^|\n)\W*(?:\d+\W+)?(?:high|medium|low|critical|major|minor|p[0-3])\W*[:\]]|^/\S*review|#discussion_r"
+    r"^\W*(?:\d+\W+)?(?:high|medium|low|critical|major|minor|p[0-3])\W*[:\])]|^/\S*review|#discussion_r", re.M
 )
 _FAULT = _words(r"""
     fix(es|ed|ing)? bugs? broken breaks? crash\w* fail(s|ed|ing|ure)? regress\w+ wrong incorrect\w* flaky panic\w*
-    traceback exception conflicts? (not|isn't|doesn't|didn't|don't|won't)_work\w* root_cause hangs? stuck leaks? typos?
-    the_(issue|problem|culprit|error)_(is|was) found_(it|the_(issue|problem|bug)) error(?=:) lint(er|ing)?""")
+    traceback exception conflicts? (not|isn't|doesn't|didn't|don't|won't)_work\w* hangs? stuck leak\w* typos? missing
+    not_found errors? lint(er|ing)? times?_out""")
+_DIAGNOSIS = _words(r"""
+    (real|the|a)_bug root_cause the_(issue|problem|culprit|cause|fix)(?=:|_is|_was) (found|see)_(it|the_(issue|problem))
+    (apply|implement)_the_fix""")
 _ACTION_OF_VERB = {
     verb: action
     for action, verbs in {
@@ -65,35 +71,39 @@ _ACTION_OF_VERB = {
     for verb in verbs.split()
 }
 _ACTION_OF_TYPE = {"feat": "implement", "refactor": "implement", "perf": "implement", "fix": "fix"}
-_ABOUT_TESTS = _words(r"tests? coverage benchmarks?")
+_ADDS_TESTS = re.compile(
+    r"\b(?:add|write|create|extend|improve|expand)(?: (?!with|and)\S+){0,5} (?:tests?|coverage|benchmarks?)\b"
+)
 
 _SECURITY = _words(r"""
     secur(e|ity) vulnerab\w+ cves? xss csrf ssrf injection credentials? passwords? secrets? redact\w* auth oauth2?
     authenticat\w+ authoriz\w+ (en|de)crypt\w* tls traversal firewall pii jwt saniti[sz]\w+ privileges? api_keys?""")
 _SECURITY_PATH = re.compile(r"\b(o?auth[nz]?|security|credentials?|redact\w*|crypto|secrets?)\b")
 _STRUCTURE = _words(r"""
-    architectur\w+ restructur\w+ decoupl\w+ monolith\w* modulari[sz]\w+ abstractions? (into|own)_(\w+_)?(package|module)s?
-    (extract|introduce|behind)_(\w+_){0,3}(interface|package|layer|module)s?""")
+    architectur\w+ restructur\w+ decoupl\w+ monolith\w* modulari[sz]\w+ abstractions?
+    (into|own)_(\w+_)?(package|module)s? (extract|introduce|behind)_(\w+_){0,3}(interface|package|layer|module)s?""")
 _OPERATIONS = _words(r"ci github_actions? docker\w* kubernetes helm terraform deploy\w* systemd nginx cron")
 
 
 def action_votes(title: str, evidence: Evidence) -> Iterator[Vote]:
     shares, title = _shares(evidence), title.lower()
     request = evidence.request.lower() if evidence.requests else ""
-    lead_in = "\n".join(evidence.lead_in).lower()
+    reply = "\n".join(evidence.lead_in).lower()
     yield Vote("implement", 1.0, "most work is new work")
-    if action := _ACTION_OF_VERB.get(verb := title.partition(" ")[0]):
-        yield Vote(action, 0.7 if action == "implement" else 1.3, f"the title starts with '{verb}'")
+    if action := _ACTION_OF_VERB.get(verb := title.split(": ", 1)[-1].partition(" ")[0]):
+        yield Vote(action, 0.7 if action == "implement" else 1.3, f"the title says '{verb}'")
     if evidence.commits and (action := _ACTION_OF_TYPE.get(kind := conventional_type(evidence.commits[0]))):
         yield Vote(action, 1.0, f"the commit's type is '{kind}'")
-    yield from _cued("review", _REVIEW, title=(title, 2.5), request=(request, 2.8), reply=(lead_in, 1.4))
+    yield from _cued("review", _REVIEW, title=(title, 2.5), request=(request, 2.6), reply=(reply, 0.9))
     yield from _cued("review", _GRADED, request=(request, 2.8))
-    yield from _cued("fix", _FAULT, request=(request, 0.9), reply=(lead_in, 0.6))
-    if shares["test"] > 0.6:
-        asked = _ABOUT_TESTS.search(title) or _ABOUT_TESTS.search(request)
-        yield Vote("test", shares["test"] * (2.4 if asked else 1.6), "the edits are to tests")
+    yield from _cued("fix", _FAULT, request=(request, 0.8), reply=(reply, 0.4))
+    yield from _cued("fix", _DIAGNOSIS, reply=(reply, 0.9), summary=(evidence.summary.lower(), 0.5))
+    if shares["test"] > 0.7:
+        yield Vote("test", 1.4 * shares["test"], "the edits are to tests")
+    if shares["test"] > 0.3 or not evidence.paths:
+        yield from _cued("test", _ADDS_TESTS, title=(title, 1.8))
     if shares["prose"] > 0.8:
-        yield Vote("design" if _is_design_paper(evidence) else "document", 2.9, "the edits are to prose")
+        yield Vote("design" if _is_design(title, evidence) else "document", 2.9, "the edits are to prose")
 
 
 def domain_votes(title: str, evidence: Evidence) -> Iterator[Vote]:
@@ -102,7 +112,7 @@ def domain_votes(title: str, evidence: Evidence) -> Iterator[Vote]:
     yield Vote("frontend", 4 * shares["interface"], "the edits are to views or styles")
     yield Vote("devops", 3.2 * shares["operations"], "the edits are to build or system files")
     yield Vote("documentation", 3 * shares["prose"] ** 2, "the edits are to prose")
-    if shares["prose"] > 0.8 and _is_design_paper(evidence):
+    if shares["prose"] > 0.8 and _is_design(title, evidence):
         yield Vote("architecture", 3.1, "the edits are to a design")
     guarded = sum(count for path, count in evidence.paths.items() if _SECURITY_PATH.search(path.lower()))
     yield Vote("security", 1.6 * guarded / (sum(evidence.paths.values()) or 1), "the files are about security")
@@ -119,15 +129,17 @@ def _cued(value: str, cues: re.Pattern[str], **texts: tuple[str, float]) -> Iter
             yield Vote(value, weight, f"the {place} says '{' '.join(found[0].split())}'")
 
 
-def _shares(evidence: Evidence) -> Counter[str]:
+def _shares(evidence: Evidence) -> dict[str, float]:
     """The share of the edits that went to each kind of file."""
-    shares: dict[str, float] = Counter()
+    shares: dict[str, float] = defaultdict(float)
     total = sum(evidence.paths.values())
     for path, count in evidence.paths.items():
-        path = path.lower().replace("\\", "/")[-300:]
+        path = "/" + path.lower().replace("\\", "/")[-300:]
         shares[next((kind for kind, pattern in _PATHS.items() if pattern.search(path)), "code")] += count / total
     return shares
 
 
-def _is_design_paper(evidence: Evidence) -> bool:
-    return all(_DESIGN_PAPER.search(path.lower()) for path in evidence.paths) and evidence.is_new_code
+def _is_design(title: str, evidence: Evidence) -> bool:
+    """New prose that calls itself a design or a plan. An edit of an old one only documents."""
+    named = _DESIGN.search(title) or all(_DESIGN.search(path.lower()) for path in evidence.paths)
+    return bool(named) and evidence.is_mostly_new

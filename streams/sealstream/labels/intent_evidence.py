@@ -27,13 +27,14 @@ class Evidence(Struct, frozen=True):
     requests: tuple[str, ...]  # the person's, since the edits before these
     earlier_request: str  # the last before that, for work that went on without a new one
     lead_in: tuple[str, ...]  # the assistant's, between the request and the first edit
+    proposal: str  # the assistant's, before the request, which may be a mere go-ahead
     plan: str
     commits: tuple[str, ...]  # subjects, with the one that covers most edits first
     summary: str
     hints: tuple[str, ...]
     paths: dict[str, int]  # how many edits each had
     inserted: str
-    is_new_code: bool
+    is_mostly_new: bool
     last_edit_time: str | None
 
     @property
@@ -50,18 +51,20 @@ def gather(intent: SealedIntent, log: Sequence[LogItem]) -> Evidence:
     start = next((at + 1 for at in reversed(range(first)) if log[at].atoms), 0)
     end = next((at for at in range(last + 1, len(log)) if log[at].atoms), len(log))
     before, during = log[start:first], log[first:end] if edits else ()
+    turn = _until_request(before[::-1])
     atoms = [atom for at in edits for atom in log[at].atoms]
     return Evidence(
         requests=tuple(_said("user", before[::-1]))[:_MAX_REQUESTS],
         earlier_request=next(_said("user", log[:start][::-1]), ""),
-        lead_in=tuple(_said("assistant", _until_request(before[::-1]))),
+        lead_in=tuple(_said("assistant", turn)),
+        proposal=next(_said("assistant", before[::-1][len(turn) :]), ""),
         plan=next((item.entry.text for item in before[::-1] if item.entry.tool == "ExitPlanMode"), ""),
         commits=_commits(during),
-        summary=_summary(during),
+        summary=_summary(during, is_cut_off=end < len(log)),
         hints=tuple(goal_hints(intent)),
         paths=_paths(intent, [log[at] for at in edits]),
         inserted="\n".join(atom.inserted for atom in atoms[:_MAX_EDITS_READ]),
-        is_new_code=sum(atom.inserted_characters - 4 * atom.deleted_characters for atom in atoms) > 2_000,
+        is_mostly_new=sum(atom.inserted_characters - 4 * atom.deleted_characters for atom in atoms) > 2_000,
         last_edit_time=(log[last].entry.timestamp or atoms[-1].timestamp) if edits else None,
     )
 
@@ -101,12 +104,14 @@ def _commits(during: Sequence[LogItem]) -> tuple[str, ...]:
         if item.entry.kind == "tool_call" and (subject := commit_subject(item.entry.text)):
             covered[subject] += edits
             edits = edits if item.entry.failed else 0
-    return tuple(subject for subject, _ in covered.most_common())
+    return tuple(subject for subject, edits in covered.most_common() if edits)
 
 
-def _summary(during: Sequence[LogItem]) -> str:
-    """The assistant's last words in the turn of the first edit, unless it was still at work after them."""
+def _summary(during: Sequence[LogItem], is_cut_off: bool) -> str:
+    """The assistant's last words in the turn of the first edit, unless that turn went on to another intent."""
     turn = _until_request(during)
+    if is_cut_off and len(turn) == len(during):
+        return ""
     return turn[-1].entry.text if turn and turn[-1].entry.role == "assistant" else ""
 
 

@@ -7,7 +7,7 @@ record was made, and `event_time` is when the labelled thing happened, if its lo
 import hashlib
 import json
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -106,6 +106,7 @@ class BoundaryMark(_Record, frozen=True, kw_only=True, tag="boundary_mark"):
 
 
 LabelRecord = RequestLabel | IntentLabel | Correction | Disagreement | TokenUse | BoundaryMark
+TYPES = tuple(str(each.__struct_config__.tag) for each in get_args(LabelRecord))
 
 
 class _Head(Struct):

@@ -51,6 +51,9 @@ class LocalStore:
         except OSError as error:
             raise FileError(f"{self.path}: {error.strerror}") from error
 
+    def size(self) -> int:
+        return self.path.stat().st_size if self.path.exists() else 0
+
     def corrections(self) -> list[Correction]:
         return [record for record, _ in self.read(holding=b'"correction"') if isinstance(record, Correction)]
 

@@ -2,33 +2,33 @@
 
 import re
 from collections.abc import Iterator
-from os.path import commonprefix
 
 from sealstream.labels.intent_evidence import Evidence
 from sealstream.labels.records import TitleSource
 from sealstream.labels.title_verbs import VERBS
-from sealstream.labels.title_wording import fitted, imperative, plain, sentences
+from sealstream.labels.title_wording import fitted, imperative, plain, sentences, statement
 
 _CONVENTIONAL = re.compile(
     r"(feat|fix|docs?|tests?|refactor|perf|style|chore|build|ci|revert)(?:\([^()]*\))?!?: *(.+)", re.IGNORECASE
 )
 _VERB_OF_TYPE = {"feat": "add", "fix": "fix", "doc": "document", "docs": "document", "test": "test", "tests": "test"}
-_HEADING = re.compile(
-    r"^# +(?:(?:\w+ )?[Pp]lan *(?::|-|—|for) *)?(.+?)(?: *[-—:]? (?:Implementation )?Plan)?$", re.MULTILINE
-)
-_WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{2,}(?![a-z])")
+_LEAD_OF_ACTION = {"fix": "Fix", "review": "Address review comments in", "test": "Update tests in"}
+_HEADING = re.compile(r"^# +(?:(?:\w+ )?[Pp]lan *(?::|-|—|for) *)?(.+?)(?: [-—])?(?: Implementation)?(?: Plan)?$", re.M)
+_WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{2,}(?![a-z])|[^\W\x00-\x7f]{2,4}")
 _EMPTY_WORDS = frozenset(
     """the this that these those them they and for with all both any some one two three four five its our your their
     other same following remaining above below here there now again also too change changes issue issues thing things
     code file files fix fixes edit edits plan item items first second last rest everything sure what how you are was
-    has have not from into then properly needed necessary approach suggestion suggestions option""".split()  # noqa: SIM905
+    has have not from into then properly needed necessary approach suggestion suggestions option wip stuff misc minor
+    cleanup review after post""".split()  # noqa: SIM905
 )
 _POINTS_ELSEWHERE = re.compile(
-    r"\b(?:this|these|those|them|it|here|there|above|below|following|same|both|my|me|i|we|you|your)\b", re.I
+    r"^\w+ that\b|\b(?:this|these|those|them|it|here|there|above|below|following|same|both|my|me|i|we|you|your)\b", re.I
 )
+_CODE = re.compile(r"[=|{}<>$\\]")
 
-_TRUST: dict[TitleSource, float] = {"plan": 3.0, "request": 1.6, "summary": 1.2, "goal": 1.0}
-_GOOD_ENOUGH = 0.8
+_GOOD_ENOUGH = 0.6
+_LEAD_INS_READ = 6
 
 
 def conventional_type(subject: str) -> str:
@@ -36,14 +36,26 @@ def conventional_type(subject: str) -> str:
     return match[1].lower() if (match := _CONVENTIONAL.fullmatch(subject)) else ""
 
 
-def choose_title(evidence: Evidence) -> tuple[str, TitleSource]:
-    for subject in evidence.commits:
-        if len((title := _from_commit(subject)).split()) > 1:
-            return title, "commit"
+def choose_title(evidence: Evidence) -> tuple[str, TitleSource] | None:
+    """None if the run said nothing that would make a subject."""
+    commits = [_from_commit(subject) for subject in evidence.commits]
+    if title := next((each for each in commits if _stems(each.partition(" ")[2])), ""):
+        return title, "commit"
     edited = _stems(" ".join([*evidence.paths, evidence.inserted]))
     scored = [(trust + _merit(title, edited), title, source) for title, source, trust in _candidates(evidence)]
     score, title, source = max(scored, key=lambda each: each[0], default=(0.0, "", "paths"))
-    return (title, source) if score >= _GOOD_ENOUGH else _last_resort(evidence)
+    return (title, source) if score >= _GOOD_ENOUGH else None
+
+
+def last_resort(evidence: Evidence, action_type: str) -> tuple[str, TitleSource]:
+    """A title that names the files, or failing that repeats the goal."""
+    paths = sorted(evidence.paths, key=lambda path: -evidence.paths[path])
+    if names := list(dict.fromkeys(filter(None, (plain(re.split(r"[/\\]", path)[-1]) for path in paths)))):
+        files = " and ".join(names) if len(names) <= 2 else f"{names[0]} and {len(paths) - 1} other files"
+        return fitted(f"{_LEAD_OF_ACTION.get(action_type, 'Update')} {files}"), "paths"
+    if hint := next(filter(None, map(fitted, evidence.hints)), ""):
+        return hint, "goal"
+    return (request, "request") if (request := fitted(evidence.request)) else ("Edit files", "paths")
 
 
 def _from_commit(subject: str) -> str:
@@ -55,49 +67,35 @@ def _from_commit(subject: str) -> str:
 
 def _candidates(evidence: Evidence) -> Iterator[tuple[str, TitleSource, float]]:
     """Each subject that can be made, with how far its source and its place there are to be trusted."""
-    plans = [text for text in evidence.requests if "plan" in text[:40].lower()]
-    for plan in (evidence.plan, *plans):
+    for plan in (evidence.plan, *(text for text in evidence.requests if "plan" in text[:40].lower())):
         if heading := _HEADING.search(plan):
-            yield fitted(heading[1].replace("`", "")), "plan", _TRUST["plan"]
+            yield fitted(heading[1].replace("`", "").replace("**", "")), "plan", 3.0
     texts: list[tuple[str, TitleSource, float]] = [
-        *((text, "request", -0.5 * age) for age, text in enumerate(evidence.requests)),
-        (evidence.summary, "summary", 0),
-        *((text, "summary", -0.2) for text in evidence.lead_in[:4]),
-        *((text, "goal", 0) for text in evidence.hints),
+        *((text, "request", 1.9 - 0.5 * age) for age, text in enumerate(evidence.requests)),
+        (evidence.summary, "summary", 1.3),
+        *((text, "summary", 1.0) for text in evidence.lead_in[:_LEAD_INS_READ]),
+        (evidence.proposal, "summary", 0.6),
+        *((text, "goal", 0.9) for text in evidence.hints),
     ]
-    for text, source, bias in texts:
-        subjects = filter(None, map(imperative, sentences(text)))
-        for place, subject in enumerate(subjects):
-            yield fitted(subject), source, _TRUST[source] + bias - 0.25 * place
+    for text, source, trust in texts:
+        for place, subject in enumerate(filter(None, map(imperative, sentences(text)))):
+            yield fitted(subject), source, trust - 0.25 * place
+    # A request need not start with a verb that we know, or be in English.
+    if evidence.requests and (said := statement(next(sentences(evidence.request), ""))):
+        yield fitted(said), "request", 0.4
 
 
 def _merit(title: str, edited: set[str]) -> float:
-    """A good title stands alone, has a few telling words, and shares them with the edits."""
-    telling = _stems(title.partition(" ")[2])
+    """A good title stands alone, is prose, has a few telling words, and shares them with the edits."""
+    telling = _stems(title.partition(" ")[2] if title.isascii() else title)
     return (
-        (-3.0, -1.2, -0.3, 0.1, 0.3)[min(len(telling), 4)]
-        + 1.2 * len(telling & edited) / (len(telling) + 1)
+        (-3.0, -1.0, -0.2, 0.2, 0.3)[min(len(telling), 4)]
+        + 1.0 * len(telling & edited) / (len(telling) + 1)
         - 0.6 * len(_POINTS_ELSEWHERE.findall(title))
-        - 0.6 * title.endswith("…")
+        - 0.9 * bool(_CODE.search(title) or title.count("(") != title.count(")"))
+        - 0.5 * (title.endswith("…") and title[:-1].isascii())
     )
 
 
 def _stems(text: str) -> set[str]:
     return {word[:5] for word in map(str.lower, set(_WORD.findall(text))) if word not in _EMPTY_WORDS}
-
-
-def _last_resort(evidence: Evidence) -> tuple[str, TitleSource]:
-    if evidence.paths:
-        return fitted(_name_files(evidence)), "paths"
-    if hint := next(filter(None, map(fitted, evidence.hints)), ""):
-        return hint, "goal"
-    return (request, "request") if (request := fitted(evidence.request)) else ("Edit files", "paths")
-
-
-def _name_files(evidence: Evidence) -> str:
-    paths = [plain(path).replace("\\", "/") for path in sorted(evidence.paths, key=lambda path: -evidence.paths[path])]
-    names = list(dict.fromkeys(path.rpartition("/")[2] for path in paths))
-    if len(names) <= 2:
-        return "Update " + " and ".join(names)
-    folder = commonprefix(paths).rpartition("/")[0].rpartition("/")[2]
-    return f"Update {names[0]} and {len(paths) - 1} other files" + (f" in {folder}" if folder else "")

@@ -9,25 +9,35 @@ MAX_TITLE = 72
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
 _CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
-_SENTENCE_END = re.compile(r"\n|(?<=[.?!:;])(?<!e\.g\.)(?<!i\.e\.)\s+|\s[—–-]{1,2}\s|—")  # noqa: RUF001
+_SENTENCE_END = re.compile(r"[\n\u3002]|(?<=[.?!:;])(?<!e\.g\.)(?<!i\.e\.)\s+|\s[—–-]{1,2}\s|—")  # noqa: RUF001
 _LINK = re.compile(r"\[([^\[\]]+)\]\([^()]*\)")
 _LONG_PATH = re.compile(r"(?<!\S)(?:[\w.~@-]*/){2,}([\w-]+\.\w+)(?::\d[\d:-]*)?")
 _URL = re.compile(r"(?:\b(?:at|in|from|on|see|per) )?<?https?://\S+")
+_ERROR_TEXT = re.compile(r"(?i:(?<=error)|(?<=fatal)|(?<=panic)):.*")
 _BULLET = re.compile(r"^(?:[#>*•+-]+\s+|\d+[.)]\s+|\[[ x>]\]\s+)+")
-_PREAMBLE = re.compile(
-    r"""(?:(?:ok(?:ay)?|yes|yeah|yep|no|sure|great|good|cool|nice|right|hey|hi|hmm+|thanks|done|perfect|alright|so|and|but
-    |then|also|now|next|first|finally|just|please|pls|actually|maybe|instead|quickly|simply|successfully|go\ ahead(?:\ and)?
-    |(?:can|could|would|will|should|shall)\ (?:you|we|u)|let(?:'?s|\ me|\ us)|help\ me(?:\ to)?|try\ to|time\ to|i\ think
-    |(?:i|we|you)(?:'ll|'ve|'m|'re|'d|\ will|\ have|\ am|\ should|\ can|\ could|\ must|\ would)?(?=\ )
-    |(?:(?:like|want|need|going|have)(?:\ you)?\ to)|start\ by|(?:the\ )?(?:\w+\ )?(?:fix|step|goal|task|plan)\ is\ to
-    )(?:[,.!]?\s+))+""",
-    re.IGNORECASE | re.VERBOSE,
+_COURTESIES = (
+    "ok(ay)?|yes|yeah|yep|no|sure|great|good|cool|nice|right|hey|hi|hmm+|thanks|done|perfect|alright|so|and|but|then",
+    "also|now|next|first|finally|just|please|pls|actually|maybe|instead|quickly|simply|successfully|go ahead( and)?",
+    "(can|could|would|will|should|shall) (you|we|u|i)|let('?s| me| us)|help me( to)?|try to|time to|start by|i think",
+    "if you('d)? (want|like)|(do you )?want me to|(like|want|need|going|have)( you)? to",
+    "(i|we|you)('ll|'ve|'m|'re|'d| will| have| am| should| can| could| must| would)?",
+    r"([\w-]+ ){1,4}(is|would be) to",
 )
+_PREAMBLE = re.compile(f"(({'|'.join(_COURTESIES)})[,.!]? )+", re.IGNORECASE)
 _AFTERTHOUGHT = re.compile(
     r",? (?:please|thanks|for me|as well|too|now|first|next|accordingly|if (?:possible|you can|needed))$"
     r"|,? (?:and |then |and then )(?:re-?)?(?:run|verify|commit|push|check|confirm|let me|i'll|i'm)\b.*",
     re.IGNORECASE,
 )
+_NOW_DOES = re.compile(r"(?:\S+ ){1,3}now (\w+s) ")
+_LATER_WORD = re.compile(r"(?:(?<= and )|(?<=, )|(?<=^and ))\w+(?= )")
+# "Caching is slow" and "Test passes" start like verbs, but are not.
+_FINITE = re.compile(r"^(?:\S+ ){0,3}(?:is|are|was|will|would|makes|means|causes|gives|fixes|breaks)\b")
+_IS_NOUN = re.compile(
+    r" (?:\S+ )?(?:is|are|was|were|has|pass(?:es|ed)?|fail(?:s|ed)|looks|works|succeed\w*|clean|complete)(?: |$)"
+    r"| (?:by|for|of|is) "
+)
+_TALK = re.compile(r"(?:do|go|keep|look|take|check|see|read|run|try|commit|push|continue|sorry|wh\w+|how)\b|\W", re.I)
 # Where to cut a long sentence, from the cleanest place to the least clean.
 _CUTS = [
     re.compile(r" \(|,? (?:so|because|since|which|but|while|rather than|instead of|then|e\.g\.|such as|including) "),
@@ -43,25 +53,32 @@ _SHORTEST_CUT = 28
 
 def sentences(text: str) -> Iterator[str]:
     """The text's sentences and list items, without markup, links or long paths."""
-    for piece in _SENTENCE_END.split(_LINK.sub(r"\1", _CODE_BLOCK.sub("\n", text)).replace("\u2019", "'")):
+    prose = _ERROR_TEXT.sub("", _LINK.sub(r"\1", _CODE_BLOCK.sub("\n", text))).replace("\u2019", "'")
+    for piece in _SENTENCE_END.split(prose):
         piece = _LONG_PATH.sub(r"\1", _URL.sub("", piece.replace("`", "").replace("**", "")))
         if piece := _BULLET.sub("", plain(piece)):
             yield piece
 
 
 def imperative(sentence: str) -> str | None:
-    """ "Could you add X?", "I'll add X" and "Added X" all give "add X". None if it names no change."""
-    preamble = _PREAMBLE.match(sentence)
-    first, _, rest = sentence[preamble.end() if preamble else 0 :].partition(" ")
-    if first.lower() not in VERBS:
-        if not (base := base_of(first)):
+    """Gives "add X" for "Could you add X?", "I'll add X", "Added X" and "It now adds X", or None for no change."""
+    rest = _without_preamble(sentence)
+    if (outcome := _NOW_DOES.match(rest)) and (verb := base_of(outcome[1])):
+        rest = f"{verb} {rest[outcome.end() :]}"
+    first, _, rest = rest.partition(" ")
+    verb = first.lower()
+    if verb not in VERBS:
+        if verb.endswith("s") or not (verb := base_of(first)) or (first.endswith("ing") and _FINITE.search(rest)):
             return None
-        first, rest = (
-            base,
-            re.sub(r"(?:(?<= and )|(?<=, )|(?<=^and ))\w+(?= )", lambda word: _in_step(word[0], first), rest),
-        )
+        rest = _LATER_WORD.sub(lambda word: _in_step(word[0], first), rest)
     rest = _AFTERTHOUGHT.sub("", " " + rest.rstrip(" .?!:;,"))
-    return first.lower() + rest if rest.strip() else None
+    return verb + rest if rest.strip() and not _IS_NOUN.match(rest) else None
+
+
+def statement(sentence: str) -> str | None:
+    """The sentence without its courtesies, unless it is a question or mere talk."""
+    rest = _without_preamble(sentence).rstrip(" .!:;,\u3002")
+    return None if rest.endswith("?") or _TALK.match(rest) else rest
 
 
 def fitted(text: str) -> str:
@@ -77,9 +94,14 @@ def plain(text: str) -> str:
     return " ".join(_UNPRINTABLE.sub(" ", text).split())
 
 
+def _without_preamble(sentence: str) -> str:
+    return sentence[preamble.end() :] if (preamble := _PREAMBLE.match(sentence)) else sentence
+
+
 def _in_step(word: str, first: str) -> str:
-    """A later verb of the same form as the first: "added X and fixed Y"."""
-    return (word.endswith("ing") == first.endswith("ing") and base_of(word)) or word
+    """A later verb takes the imperative too if it had the form of the first, as in "added X and fixed Y"."""
+    same_form = word.endswith("ing") == first.endswith("ing") and not word.endswith("s")
+    return (same_form and base_of(word)) or word
 
 
 def _shortened(text: str) -> str:
@@ -91,9 +113,5 @@ def _shortened(text: str) -> str:
         ]
         if heads:
             return _DANGLING.sub("", heads[-1]) or heads[-1]
-    head = text[:MAX_TITLE].rpartition(" ")[0]
-    return (
-        (_DANGLING.sub("", head) if len(head) >= _SHORTEST_CUT else "") + "…"
-        if head[_SHORTEST_CUT:]
-        else text[: MAX_TITLE - 1] + "…"
-    )
+    head = _DANGLING.sub("", text[:MAX_TITLE].rpartition(" ")[0])
+    return (head if len(head) >= _SHORTEST_CUT else text[: MAX_TITLE - 1]) + "…"

@@ -6,7 +6,7 @@ import logging
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -32,18 +32,10 @@ class Index:
         digest = hashlib.sha256(origin.encode(errors="backslashreplace")).hexdigest()
         self.path = folder and folder / f"index-v{VERSION}-{digest[:16]}.sqlite"
         self._lock = threading.RLock()
-        with self._explained():
-            try:
-                self._database = self._connect()
-                if rebuild:
-                    self.clear()
-            except sqlite3.DatabaseError as error:
-                if not self.path or error.sqlite_errorcode not in _DAMAGE:
-                    raise
-                _log.warning("%s is damaged, and will be built again", self.path)
-                for suffix in ("", "-wal", "-shm"):
-                    Path(f"{self.path}{suffix}").unlink(missing_ok=True)
-                self._database = self._connect()
+        try:
+            self._database = self._open(rebuild)
+        except (OSError, sqlite3.Error) as error:
+            raise self._error(error) from error
 
     def close(self) -> None:
         with self._lock:
@@ -78,16 +70,36 @@ class Index:
     def set_position(self, source: str, position: object) -> None:
         self.rows("REPLACE INTO positions VALUES (?, ?)", source, json.dumps(position))
 
+    def positions(self, prefix: str) -> dict[str, Any]:
+        """The positions of the sources that start with the prefix, by the rest of their names."""
+        rows = self.rows("SELECT source, position FROM positions WHERE instr(source, ?) = 1", prefix)
+        return {source.removeprefix(prefix): json.loads(position) for source, position in rows}
+
+    def forget_position(self, source: str) -> None:
+        self.rows("DELETE FROM positions WHERE source = ?", source)
+
     def clear(self) -> None:
-        with self._lock, self._database:
-            self._database.execute("BEGIN IMMEDIATE")
+        with self.transaction():
             for table in ("positions", "classes", "records", "words", "intents", "run_files", "runs"):
-                self._database.execute(f"DELETE FROM {table}")
+                self.rows(f"DELETE FROM {table}")
+
+    def _open(self, rebuild: bool) -> sqlite3.Connection:
+        if not rebuild:
+            try:
+                return self._connect()
+            except sqlite3.DatabaseError as error:
+                if error.sqlite_errorcode not in _DAMAGE:
+                    raise
+                _log.warning("%s is damaged, and will be built again", self.path)
+        for suffix in ("", "-wal", "-shm") if self.path else ():
+            Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+        return self._connect()
 
     def _connect(self) -> sqlite3.Connection:
         if self.path:  # It holds people's requests, so only its owner may read it.
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.path.touch(mode=0o600)
+            with suppress(FileExistsError):  # Closing a file that is in use would drop this process's locks on it.
+                self.path.touch(mode=0o600, exist_ok=False)
         database = sqlite3.connect(
             self.path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
@@ -109,13 +121,6 @@ class Index:
                 self.rows("COMMIT")
             finally:
                 self._database.rollback()
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, sqlite3.Error) as error:
-            raise self._error(error) from error
 
     def _error(self, error: Exception) -> StorageError:
         remedy = "; build it again with --rebuild" if getattr(error, "sqlite_errorcode", None) in _DAMAGE else ""

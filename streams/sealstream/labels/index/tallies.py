@@ -104,8 +104,10 @@ def tally_disagreements(
     return [DisagreementTally(*row) for row in rows]
 
 
-def tally_tokens(index: Index, *, since: datetime | None = None, until: datetime | None = None) -> list[TokenTally]:
-    where = _where("", since, until)
+def tally_tokens(
+    index: Index, *, taxonomy: str = "", since: datetime | None = None, until: datetime | None = None
+) -> list[TokenTally]:
+    where = _where(taxonomy, since, until)
     where.add("type = 'token_use'")
     totals = ", ".join(f"total(json_extract(record, '$.{field}'))" for field in TokenTally.__struct_fields__[1:])
     rows = index.rows(

@@ -1,6 +1,9 @@
 """Reads the audit trail: the records of the `labels` topic or of the local store."""
 
+import json
+from collections.abc import Iterator
 from datetime import datetime
+from typing import TypedDict, Unpack
 
 from sealstream.errors import NotFound
 from sealstream.labels.index.database import Index
@@ -16,30 +19,37 @@ from sealstream.labels.records import (
 )
 from sealstream.model.ids import RunId
 
+_RECORDS_A_READ = 1_000
 
-def find_records(
-    index: Index,
-    *,
-    type: str = "",
-    taxonomy: str = "",
-    run: RunId | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
-    limit: int = 50,
-    offset: int = 0,
-) -> Page[LabelRecord]:
-    """Records as they were written, newest first."""
-    where = Where()
-    if type:
-        where.add("type = ?", type)
-    if taxonomy:
-        where.add("taxonomy = ?", taxonomy)
-    if run:
-        where.add("run = (SELECT run FROM runs WHERE transcript_ref = ? AND agent_run_id = ?)", *run)
-    where.between(since, until)
+
+class Wanted(TypedDict, total=False):
+    """What records must match. `since` is included, and `until` is not."""
+
+    type: str | None
+    taxonomy: str
+    run: RunId
+    since: datetime | None
+    until: datetime | None
+
+
+def find_records(index: Index, *, limit: int = 50, offset: int = 0, **wanted: Unpack[Wanted]) -> Page[LabelRecord]:
+    """A page of records as they were written, newest first."""
+    where = _where(wanted)
     with index.snapshot():
         records = _records(index, f"{where} ORDER BY at DESC, rowid DESC {paging(limit, offset)}", *where.values)
         return Page(records, index.value(f"SELECT count(*) FROM records {where}", *where.values))
+
+
+def trail(index: Index, *, latest: int | None = None, **wanted: Unpack[Wanted]) -> Iterator[LabelRecord]:
+    """Every matching record, or the latest few, oldest first."""
+    where = _where(wanted)
+    order = f"ORDER BY at DESC, rowid DESC {paging(latest, 0) if latest else ''}"
+    numbers = [
+        number for (number,) in reversed(index.rows(f"SELECT rowid FROM records {where} {order}", *where.values))
+    ]
+    for start in range(0, len(numbers), _RECORDS_A_READ):
+        some = json.dumps(numbers[start : start + _RECORDS_A_READ])
+        yield from _records(index, "WHERE rowid IN (SELECT value FROM json_each(?)) ORDER BY at, rowid", some)
 
 
 def get_label(index: Index, id_prefix: str) -> IntentLabel | RequestLabel:
@@ -62,10 +72,14 @@ def corrections_of(index: Index, label_id: str) -> list[Correction]:
     return [each for each in records if isinstance(each, Correction)]
 
 
+def corrections_in(index: Index, taxonomy: str = "") -> list[Correction]:
+    return [each for each in trail(index, type="correction", taxonomy=taxonomy) if isinstance(each, Correction)]
+
+
 def marks_of(index: Index, run: RunId) -> list[BoundaryMark]:
     """The latest mark on each of a run's gaps, in the run's order."""
-    records = find_records(index, type="boundary_mark", run=run, limit=2**62).items
-    marks = {each.after_event_index: each for each in reversed(records) if isinstance(each, BoundaryMark)}
+    records = trail(index, type="boundary_mark", run=run)
+    marks = {each.after_event_index: each for each in records if isinstance(each, BoundaryMark)}
     return [marks[after] for after in sorted(marks)]
 
 
@@ -73,6 +87,17 @@ def marked_runs(index: Index) -> list[RunId]:
     marked = "SELECT run FROM records WHERE type = 'boundary_mark'"
     rows = index.rows(f"SELECT transcript_ref, agent_run_id FROM runs WHERE run IN ({marked}) ORDER BY 1, 2")
     return [RunId(*row) for row in rows]
+
+
+def _where(wanted: Wanted) -> Where:
+    where = Where()
+    for column in ("type", "taxonomy"):
+        if value := wanted.get(column):
+            where.add(f"{column} = ?", value)
+    if run := wanted.get("run"):
+        where.add("run = (SELECT run FROM runs WHERE transcript_ref = ? AND agent_run_id = ?)", *run)
+    where.between(wanted.get("since"), wanted.get("until"))
+    return where
 
 
 def _records(index: Index, clauses: str, *values: object) -> list[LabelRecord]:

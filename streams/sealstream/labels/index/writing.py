@@ -10,7 +10,6 @@ from sealstream.labels.intent_evidence import goal_hints
 from sealstream.labels.records import (
     BoundaryMark,
     Correction,
-    Disagreement,
     IntentLabel,
     LabelRecord,
     RequestLabel,
@@ -46,10 +45,9 @@ def add_record(index: Index, record: LabelRecord) -> None:
         return
     label = record if isinstance(record, IntentLabel | RequestLabel) else None
     label_id = record.label_id if isinstance(record, Correction) else label and label.id
-    taxonomy = record.taxonomy if isinstance(record, Correction | Disagreement) else label and taxonomy_of(label)
     index.rows(
         "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)",
-        *(record.id, type_of(record), taxonomy, label_id, _run_of(index, record), seconds_of(record.time)),
+        *(record.id, type_of(record), taxonomy_of(record), label_id, _run_of(index, record), seconds_of(record.time)),
         encode_label_record(record).decode(),
     )
     if label_id and (label := label or label_of(index, label_id)):

@@ -1,0 +1,59 @@
+"""The options of the commands that read past intents and labels, from files or from the topics."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+from msgspec import Struct
+
+from sealstream.classifiers.choice import ClassifierSettings
+from sealstream.cli.classifier_options import classifier_options
+from sealstream.cli.connection_options import connection_options
+from sealstream.cli.fold_options import rule_options
+from sealstream.cli.settings import bundle
+from sealstream.cli.store_options import store_option
+from sealstream.cli.transcript_options import Transcripts, transcript_options
+from sealstream.kafka.connection import Connection
+from sealstream.labels.settings import LabelSettings
+from sealstream.labels.store import LocalStore
+from sealstream.model.journal import FoldSettings
+
+if TYPE_CHECKING:
+    from sealstream.operations.history import History
+
+
+class HistorySource(Struct, frozen=True):
+    connection: Connection
+    store: LocalStore
+    fold: FoldSettings
+    classifier: ClassifierSettings
+    transcripts: Transcripts
+    rebuild: bool
+
+    def of_topics(self) -> "History":
+        from sealstream.operations.history_topics import TopicHistory
+
+        return TopicHistory(self.connection, self.store.folder, rebuild=self.rebuild)
+
+    def of_files(self, files: Sequence[Path], labelling: LabelSettings | None = None) -> "History":
+        from sealstream.operations.history_files import FileHistory
+        from sealstream.operations.history_logs import Recipe
+
+        read = self.transcripts
+        recipe = Recipe(
+            fold=self.fold, classifier=self.classifier, principal=read.principal, mask=read.mask, labelling=labelling
+        )
+        return FileHistory(files, self.store, recipe, rebuild=self.rebuild, report=read.report)
+
+
+history_options = bundle(
+    "source",
+    HistorySource,
+    connection_options,
+    store_option,
+    rule_options,
+    classifier_options,
+    transcript_options,
+    click.option("--rebuild", is_flag=True, help="Build the index again from the start."),
+)
