@@ -97,7 +97,7 @@ def _asyncapi() -> Json:
             rejection={
                 "contentType": "application/octet-stream",
                 "payload": _BYTES,
-                "headers": _text_headers(_REJECTION_HEADERS),
+                "headers": _text_headers(_REJECTION_HEADERS, "truncated"),
             },
         ),
     }
@@ -154,8 +154,8 @@ def _label_headers() -> Json:
     return _text_headers([name for name, _ in label_headers(TokenUse(id="", time="", purpose=""))])
 
 
-def _text_headers(names: list[str]) -> Json:
-    return {"type": "object", "required": names, "properties": dict.fromkeys(names, _TEXT)}
+def _text_headers(names: list[str], *optional: str) -> Json:
+    return {"type": "object", "required": names, "properties": dict.fromkeys([*names, *optional], _TEXT)}
 
 
 if __name__ == "__main__":

@@ -1,0 +1,104 @@
+"""The table of ACLs in docs/trust.md, applied as written to a real broker that denies all else."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from kafka import admin
+from kafka.errors import TopicAuthorizationFailedError
+
+from sealstream.errors import BrokerError
+from sealstream.kafka.clients import open_admin, open_producer
+from sealstream.kafka.connection import Connection
+from sealstream.kafka.consumer import subscribe
+from sealstream.kafka.producer import Producer
+from sealstream.kafka.reading import Reader
+from sealstream.kafka.topics import create_topics
+from sealstream.model.codec import encode_json
+from sealstream.model.entry import RunEnd, ToolCall
+from sealstream.trust.editing import revoke_key
+from sealstream.trust.trust_file import Trust
+from tests.support.vectors import ADA, SEALER, signed_atom
+from tests.support.worker import Worker, wait_for
+
+STORED_TRUST = Path(__file__).parents[1] / "stored/v1/trust.toml"
+RESOURCES = {"Topic": "TOPIC", "Group": "GROUP", "TransactionalId": "TRANSACTIONAL_ID"}
+
+
+def documented_acls():
+    manual = (Path(__file__).parents[2] / "docs/trust.md").read_text(encoding="utf-8")
+    for role, resource, names, operations in re.findall(
+        rf"^\| (\w+) \| ({'|'.join(RESOURCES)}) \| (.*) \| (.*) \|$", manual, re.MULTILINE
+    ):
+        for name in re.findall("`(.*?)`", names):
+            kind = admin.ACLResourcePatternType["PREFIXED" if name.endswith("*") else "LITERAL"]
+            pattern = admin.ResourcePattern(admin.ResourceType[RESOURCES[resource]], name.rstrip("*"), kind)
+            for word in operations.split(", "):
+                operation = admin.ACLOperation[word.replace("Configs", "_Configs").upper()]
+                yield admin.ACL(f"User:{role}", "*", operation, admin.ACLPermissionType.ALLOW, pattern)
+
+
+@pytest.fixture(scope="module")
+def login(secure):
+    """Gives a role's connection to a broker on which the administrator has made the topics."""
+
+    def connection_of(role):
+        token = {"enable.sasl.oauthbearer.unsecure.jwt": "true", "sasl.oauthbearer.config": f"principal={role}"}
+        return secure.connection("OAUTHBEARER", token | {"sasl.oauthbearer.method": "default"}, "sealstream")
+
+    with open_admin(Connection(f"127.0.0.1:{secure.plain_port}")) as superuser:
+        assert not superuser.create_acls(list(documented_acls()))["failed"]
+    create_topics(connection_of("administrator"), 1)
+    return connection_of
+
+
+def worker(connection, *flags):
+    return Worker(connection, *flags, *(f"-X{name}={value}" for name, value in connection.properties.items()))
+
+
+def first_rejection(connection):
+    with Reader(connection) as reader:
+        record = wait_for(lambda: next(reader.read("rejected", 0), None), "a rejection")
+    return record.value, dict(record.headers)["reason"]
+
+
+def test_each_role_can_do_its_job_and_a_running_worker_obeys_the_trust_file(login, tmp_path):
+    trust_file, key_file = Path(shutil.copy(STORED_TRUST, tmp_path)), tmp_path / "sealer.pem"
+    SEALER.save(key_file)
+    atom, after_revoking = signed_atom(), signed_atom("stolen")
+    run = atom.provenance.run._asdict()
+    call = ToolCall(**run, seq=0, transcript_event_index=0, tool_call_id="call-1", atom_ids=(atom.id,))
+    with (
+        worker(login("worker"), "--trust-file", trust_file, "--sealing-key", key_file),
+        Producer(login("producer")) as producer,
+        subscribe(login("consumer"), group="my-service", from_beginning=True, trust=Trust.load(trust_file)) as intents,
+    ):
+        producer.send(atom, call, RunEnd(**run, seq=1))
+        assert wait_for(lambda: [got.intent.atoms for got in intents.poll()], "a signed intent") == [(atom.id,)]
+        intents.commit()
+        revoke_key(trust_file, ADA.public_key)
+        producer.send(after_revoking)
+        assert first_rejection(login("auditor")) == (encode_json(after_revoking), b"untrusted")
+
+
+@pytest.mark.parametrize(
+    ("role", "topic"),
+    [
+        ("producer", "journal"),
+        ("producer", "intents"),
+        ("consumer", "intents"),
+        ("auditor", "state"),
+        ("worker", "atoms"),
+    ],
+)
+def test_no_role_can_write_in_anothers_place(login, role, topic):
+    with open_producer(login(role), enable_idempotence=False) as producer, pytest.raises(TopicAuthorizationFailedError):
+        producer.send(f"sealstream.{topic}", b"{}").get(60)
+
+
+def test_a_producer_cannot_read_what_others_sent(login):
+    with Producer(login("producer")) as producer:
+        producer.send(RunEnd(agent_run_id="another", transcript_ref="log"))
+    with Reader(login("producer")) as reader, pytest.raises(BrokerError, match="TopicAuthorizationFailed"):
+        list(reader.read("tool-calls", 0))
