@@ -67,6 +67,7 @@ class Call(Struct, frozen=True, gc=False):
     edits: tuple[Edit, ...] = ()
     directory: str | None = None  # the working directory, which paths are made relative to
     turn: str | None = None  # names the model's reply that made the call, where the log does
+    indexes: int = 1  # how many event indexes it takes
 
 
 class Result(Struct, frozen=True, gc=False):
@@ -76,6 +77,7 @@ class Result(Struct, frozen=True, gc=False):
     call_id: str
     failed: bool = False
     edits: tuple[Edit, ...] | None = None  # what was really changed, in place of what the call asked for
+    indexes: int = 1
 
 
 Event = Text | Call | Result

@@ -64,5 +64,5 @@ def _shorten(line: str) -> str:
     if len(line) > HINT_CHARACTERS:
         cut = line.rfind(" ", HINT_CHARACTERS // 2, HINT_CHARACTERS)
         line = line[: cut if cut > 0 else HINT_CHARACTERS - 1].rstrip(".,:; ") + "…"
-    first_word = line.partition(" ")[0]
+    first_word = line.partition(" ")[0].replace("'", "").rstrip(",:")
     return line[0].upper() + line[1:] if first_word.isalpha() and first_word.islower() else line

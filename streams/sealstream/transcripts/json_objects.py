@@ -17,7 +17,7 @@ MAX_VALUE_BYTES = 128_000_000  # a line, or a document that spans lines
 MAX_DAMAGE_IN_DOCUMENT = 100
 
 _ENCODING_HEAD_BYTES = 4
-_BETWEEN_OBJECTS = re.compile(r"(?:[\s,\]\ufeff\x1e]++|(?://|#)[^\n]*+|\[(?=\s*+(?:[{\]]|\Z)))*+")
+_BETWEEN_OBJECTS = re.compile(r"(?:[\s,\]\ufeff\x1e]++|//[^\n]*+|\[(?=\s*+(?:[{\]]|\Z)))*+")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]|[\ud800-\udfff]")
 _decode = msgspec.json.Decoder().decode
 # Slower than msgspec, but it says where a value ends, and it accepts lone surrogates and raw control characters.
@@ -100,7 +100,7 @@ class _Utf8:
             data, self._head = self._head.removeprefix(codecs.BOM_UTF8), None
             if (encoding := encoding_of(data)) != "utf-8-sig":
                 self._decoder = codecs.getincrementaldecoder(encoding)("replace")
-        return self._decoder.decode(data, final).encode() if self._decoder else data
+        return self._decoder.decode(data).encode() if self._decoder else data
 
 
 def _scan(data: bytes, line: int, *, ends_file: bool) -> Iterator[Found]:
@@ -117,8 +117,7 @@ def _scan(data: bytes, line: int, *, ends_file: bool) -> Iterator[Found]:
             value, position = _object_at(text, start)
         except (ValueError, RecursionError) as error:
             position = _next_sibling(text, start)
-            is_last = ends_file and position == len(text)
-            yield _damage(error, text, start, line, is_last)
+            yield _damage(error, text, range(start, position), line, ends_file)
             if (damaged := damaged + 1) > MAX_DAMAGE_IN_DOCUMENT:
                 raise TooLarge(f"a JSON document is damaged in over {MAX_DAMAGE_IN_DOCUMENT} places") from None
         else:
@@ -145,13 +144,14 @@ def _next_sibling(text: str, start: int) -> int:
     return len(text) if sibling < 0 else sibling
 
 
-def _damage(error: Exception, text: str, start: int, line: int, is_last: bool) -> Found:
+def _damage(error: Exception, text: str, skipped: range, line: int, ends_file: bool) -> Found:
     if isinstance(error, RecursionError):
         return line, Damage("JSON nested too deeply")
     if not isinstance(error, json.JSONDecodeError):
         return line, Damage(str(error).partition(":")[0])
-    if is_last and text[start] == "{" and text.find("\n", error.pos) < 0:
+    if ends_file and skipped.stop == len(text) and text[skipped.start] == "{" and text.find("\n", error.pos) < 0:
         return line, Damage("the file ends in the middle of this JSON object, which is left out", is_unfinished=True)
-    if text.find("\n", start) - start in range(3):  # an indented object: the fault's own line is more use
-        line += text.count("\n", start, error.pos)
+    if error.pos not in skipped:
+        return line, Damage("not valid JSON: the object is not closed")
+    line += text.count("\n", skipped.start, error.pos)
     return line, Damage(f"not valid JSON: {error.msg.removesuffix(' at').lower()} at column {error.colno}")

@@ -13,7 +13,7 @@ _Span = tuple[int, int]
 
 # A token is known by its prefix, which stays readable. Each rule is a text to look for first, then the pattern.
 _TOKENS = tuple(
-    (cue, re.compile(rb"%s(?<![A-Za-z0-9]%s)%s" % (re.escape(cue), re.escape(cue), rest)))
+    (cue, re.compile(rb"CUE(?:(?<![A-Za-z0-9]CUE)|(?<=\\nCUE))".replace(b"CUE", re.escape(cue)) + rest))
     for cue, rest in (
         (b"sk-", rb"(?:ant-|proj-|or-)?+([\w-]{20,}+)"),
         (b"sk_", rb"(?:live|test)_(\w{16,}+)"),
@@ -35,19 +35,23 @@ _TOKENS = tuple(
         (b"eyJ", rb"(?<![_-]eyJ)([\w-]{8,}+\.[\w-]{8,}+(?:\.[\w-]*+)?)"),
     )
 )
+# Every token is a long word, and most text has none.
+_WORDS_AS_X = bytes(ord("x" if re.match(rb"[\w./-]", bytes([byte])) else " ") for byte in range(256))
+_LONG_WORD = b"x" * 20
 _URL_PASSWORD = re.compile(rb"""://[^\s/:"'<>]*+:(?![$<{%])([^\s/"'<>]{1,256})@""")
 _AUTHORIZATION = re.compile(rb"(?:bearer|authorization[\"']?: ?[\"']?(?:basic|token)) ([\w.~+/=-]{16,}+)")
 
 _KEY_MARK = re.compile(rb"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
 _KEY_TEXT = re.compile(rb"(?:(?<=\\n)|(?<![A-Za-z0-9+/=\\]))[A-Za-z0-9+/=]++")
-_LONG_KEY_TEXT = re.compile(rb"[A-Za-z0-9+/=]{16}")
+_LONG_KEY_TEXT = re.compile(rb"[A-Za-z0-9+/=]{24}")
 _KEY_CHARACTERS = 16_000
 
 # These run on lower-cased text, from the last word of a name to the end of its value.
-_VALUE = rb"""(?:"(?P<double>[^"\n]{1,512}+)"|'(?P<single>[^'\n]{1,512}+)'|(?P<bare>[^\s"'`;&]{1,4096}+))"""
+_VALUE = rb"""(?:"(?P<double>[^"\n]++)(?:"|\Z)|'(?P<single>[^'\n]++)(?:'|\Z)|(?P<bare>[^\s"'`;&]++))"""
+_SIGN = rb"""(?P<sign>\\?["']?[ \t]{0,40}+(?::=|=>|=(?!=)|:(?!:))[ \t]{0,40}+| (?![\w-]*+ ?[=:]))"""
 _ASSIGNMENTS = tuple(
-    (word, re.compile(word + rb"""(?P<sign>\\?["']?[ \t]{0,40}+(?::=|=>|=(?!=)|:(?!:))[ \t]{0,40}+| )""" + _VALUE))
-    for word in (b"password", b"passwd", b"passphrase", b"pass", b"pwd", b"secret", b"token", b"key", b"credentials")
+    (word, re.compile(word + (rb"(?:word|wd|phrase)?" if word == b"pass" else b"") + _SIGN + _VALUE))
+    for word in (b"pass", b"pwd", b"secret", b"token", b"key", b"credentials")
 )
 _NAME = re.compile(rb"[\w-]*+")
 _SECRET_KEY_NAME = re.compile(rb"(?:api|access|secret|private|signing|encryption|master|auth|account)[_-]?key$")
@@ -64,7 +68,7 @@ def mask(text: str, path: str = "") -> str:
     """The text with its secrets hidden. `path` names the file it is from: in a `.env` file, more counts as secret."""
     plain = text.encode("ascii", "replace")  # one byte for each character, so that spans carry over
     spans = list(_secrets(plain))
-    if ".env" in path and _ENV_FILE.search(path):
+    if is_env_file(path):
         spans += _env_values(plain.lower())
     if not spans:
         return text
@@ -78,8 +82,12 @@ def mask(text: str, path: str = "") -> str:
     return "".join([*pieces, text[done:]])
 
 
+def is_env_file(path: str) -> bool:
+    return ".env" in path and _ENV_FILE.search(path.rpartition("/")[2][-255:]) is not None
+
+
 def _secrets(text: bytes) -> Iterator[_Span]:
-    for cue, pattern in _TOKENS:
+    for cue, pattern in _TOKENS if text.translate(_WORDS_AS_X).find(_LONG_WORD) >= 0 else ():
         if text.find(cue) >= 0:
             yield from (match.span(1) for match in pattern.finditer(text))
     if b"://" in text:

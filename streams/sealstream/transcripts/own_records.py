@@ -6,15 +6,12 @@ from typing import Any
 import msgspec
 
 from sealstream.errors import InvalidRecord
-from sealstream.model.codec import decode_atom, decode_entry, decode_intent, decode_json, decode_observation
+from sealstream.model import limits
+from sealstream.model.codec import decode_atom, decode_entry, decode_harn_intent, decode_intent, decode_observation
 from sealstream.model.entry import Message, RunEnd, ToolCall
 from sealstream.model.ids import RunId
-from sealstream.model.intent import Intent
 from sealstream.transcripts.located import Located, Record
-from sealstream.trust.dsse import Envelope
-
-_harn_intents = msgspec.json.Decoder(Intent)
-_envelopes = msgspec.json.Decoder(Envelope)
+from sealstream.trust.dsse import decode_envelope
 
 
 def decoder_for(value: dict[str, Any]) -> Callable[[bytes], Record] | None:
@@ -22,9 +19,9 @@ def decoder_for(value: dict[str, Any]) -> Callable[[bytes], Record] | None:
     if "provenance" in value and ("ops" in value or "signature" in value):
         return decode_atom
     if "origin_transcript_span" in value:
-        return decode_intent if "seal" in value or "agent_run_id" in value else _decode_harn_intent
+        return decode_intent if "seal" in value or "agent_run_id" in value else decode_harn_intent
     if "payloadType" in value:
-        return _decode_envelope
+        return decode_envelope
     if "atom_id" in value:
         return decode_observation
     if "type" in value and ("agent_run_id" in value or "transcript_ref" in value):
@@ -39,14 +36,6 @@ def own_record(value: dict[str, Any]) -> Record:
     return decode(msgspec.json.encode(value))
 
 
-def _decode_harn_intent(data: bytes) -> Intent:
-    return decode_json(_harn_intents, data, "an intent")
-
-
-def _decode_envelope(data: bytes) -> Envelope:
-    return decode_json(_envelopes, data, "a DSSE envelope")
-
-
 class OpenRuns:
     """Follows the entries that were read, to end each run that they leave open."""
 
@@ -58,7 +47,7 @@ class OpenRuns:
         entry = located.record
         if isinstance(entry, RunEnd):
             self._ends.add((entry.run, entry.seq))
-        elif isinstance(entry, Message | ToolCall):
+        elif isinstance(entry, Message | ToolCall) and (entry.seq or 0) < limits.SEQ:
             count, _ = self._counts.get(entry.run, (None, ""))
             self._counts[entry.run] = count if entry.seq is None else max(count or 0, entry.seq + 1), located.place
 

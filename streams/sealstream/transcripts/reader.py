@@ -54,7 +54,9 @@ class FileReader:
             return Problem(self.name, "the file is empty")
         line, first = self._unrecognised[0]
         if isinstance(first, Damage) and first.is_unfinished:
-            return Problem(f"{self.name}:{line}", "the file ends in the middle of its first JSON object")
+            return Problem(
+                f"{self.name}:{line}", "the file ends in the middle of its first JSON object", is_error=False
+            )
         known = ", ".join(importer.name for importer in formats.IMPORTERS)
         message = f"unknown format; Sealstream reads atoms, entries, observations, intents, and logs of {known}"
         if isinstance(first, Damage):

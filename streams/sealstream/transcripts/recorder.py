@@ -77,7 +77,8 @@ class Recorder:
         atoms, edited = self._atoms(call, call_id, timestamp, root) if call.edits else ([], [])
         paths = tuple(edited or {self._path(path, call, root): 0 for path in call.paths[:_MOST_LISTED] if path})
         goal = self.goal if goal is None else self._excerpt(goal, _GOAL_CHARACTERS)
-        env_file = next((path for path in paths if ".env" in path), "") if "\n" in call.text else ""
+        # A command that writes a .env file holds its values, in forms that masking would not know.
+        text = "" if self._masks and any(map(masking.is_env_file, paths)) else call.text
         entry = ToolCall(
             agent_run_id=self.run.agent_run_id,
             transcript_ref=self.run.transcript_ref,
@@ -89,7 +90,7 @@ class Recorder:
             paths=paths,
             atom_ids=tuple(atom.id for atom in atoms),
             goal_description=goal if atoms else None,
-            text=self._excerpt(call.text, self._text_characters, env_file),
+            text=self._excerpt(text, self._text_characters),
             failed=failed,
         )
         if len(paths) > _ALWAYS_FIT and len(msgspec.json.encode(entry)) > limits.RECORD_BYTES:
@@ -97,12 +98,12 @@ class Recorder:
         self._root = root
         self.parent = atoms[-1].id if atoms else self.parent
         self.seq += 1
-        self.event_index += 1
+        self.event_index += call.indexes
         return [*atoms, entry]
 
-    def skip(self) -> None:
+    def skip(self, indexes: int = 1) -> None:
         """Count an event that has no entry, such as a tool's result."""
-        self.event_index += 1
+        self.event_index += indexes
 
     def end(self) -> RunEnd:
         return RunEnd(agent_run_id=self.run.agent_run_id, transcript_ref=self.run.transcript_ref, seq=self.seq)
@@ -130,8 +131,8 @@ class Recorder:
     def _path(self, path: str, call: Call, root: str | None) -> str:
         return well_formed(relative_path(path, call.directory, root)[-_PATH_CHARACTERS:])
 
-    def _excerpt(self, text: str, characters: int, path: str = "") -> str:
-        return text and self._mask(text[: characters + _MASK_MARGIN], path)[:characters]
+    def _excerpt(self, text: str, characters: int) -> str:
+        return text and self._mask(text[: characters + _MASK_MARGIN], "")[:characters]
 
     def _mask(self, text: str, path: str) -> str:
         return well_formed(masking.mask(text, path) if self._masks else text)

@@ -114,7 +114,7 @@ class RunLog:
         if isinstance(event, Text):
             return [Located(self.recorder.message(event), place)]
         if isinstance(event, Result):
-            self.recorder.skip()
+            self.recorder.skip(event.indexes)
             return []
         self._unanswered.pop(event.id, None)
         result = self._results.pop(event.id, None) or Result(event.run, event.id, failed=True)
@@ -123,7 +123,7 @@ class RunLog:
             return [Located(record, place) for record in self.recorder.tool_call(call, failed=result.failed)]
         except InvalidRecord as error:
             report(Problem(place, f"{error}; the call is left out"))
-            self.recorder.skip()
+            self.recorder.skip(event.indexes)
             return []
 
 

@@ -1,7 +1,8 @@
 """Claude Code's JSON Lines logs, from `~/.claude/projects`.
 
 A sub-agent is a run of its own. It may be logged twice: in its own file, and in its parent's progress lines, which
-hold less. Only what both hold is read (its brief, calls and results), so that either gives the same records.
+hold less and may be in another order. So that either gives the same records, only what both hold is read (its brief,
+calls and results), and each result is counted straight after its call.
 """
 
 from collections.abc import Iterable, Iterator
@@ -47,6 +48,8 @@ class ClaudeCode(Importer):
         return kind in _OWN_LINES or (kind == "summary" and "leafUuid" in value)
 
     def read(self, value: dict[str, Any]) -> Iterable[Event]:
+        if value.get("forkedFrom"):  # a fork starts with a copy of its source's lines, which belong to that run
+            return ()
         match value.get("type"):
             case "user" | "assistant":
                 return self._line(msgspec.convert(value, Line))
@@ -126,9 +129,9 @@ class ClaudeCode(Importer):
     def _sub_agent(self, line: Line, run: RunId) -> Iterator[Event]:
         for block in line.message.blocks:
             if block.type == "tool_use":
-                yield self._call(block, line, run)
+                yield replace(self._call(block, line, run), indexes=2)
             elif block.type == "tool_result":
-                yield self._result(block, run)
+                yield replace(self._result(block, run), indexes=0)
             elif line.type == "user" and run not in self._briefed and line.may_be_request and typed_text(block.text):
                 yield self._brief(run, block.text)
 

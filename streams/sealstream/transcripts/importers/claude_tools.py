@@ -123,7 +123,8 @@ def call_gist(tool: str, arguments: dict[str, Any]) -> str:
         return " ".join(_text(question, "question") for question in _objects(arguments, "questions"))
     if "file_path" in arguments:
         return ""
-    return " ".join(": ".join(text[:1_000] for key in _GIST_KEYS if (text := _text(arguments, key))).split())
+    gist = "\n".join(text[:2_000] for key in _GIST_KEYS if (text := _text(arguments, key)))
+    return "\n".join(filter(None, map(str.strip, gist.splitlines())))
 
 
 def _text(fields: dict[str, Any], key: str) -> str:

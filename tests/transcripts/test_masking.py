@@ -1,0 +1,111 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sealstream.model.codec import encode_json
+from sealstream.transcripts.masking import mask
+from tests.support.claude_log import atoms, call, calls, edit, edited, imported, messages, result, user
+
+RANDOM = "a1B2" * 9
+KEY_LINE = "MIIE" + "vQ9x" * 15
+BEGIN, END = (f"-----{word} RSA PRIVATE " + "KEY-----" for word in ("BEGIN", "END"))
+
+
+def stars(text):
+    return "*" * len(text)
+
+
+# These cases are version 1 of the rules. Ids depend on them, so a change that breaks one needs a new version.
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        *((prefix + "{}", RANDOM) for prefix in ("sk-", "sk-ant-", "sk_live_", "ghp_", "glpat-", "xoxb-", "hf_")),
+        *((prefix + "{}", RANDOM) for prefix in ("AIza", "npm_", "github_pat_", "\\nsk-", "é ghs_")),
+        ("AKIA{}", "A1B2" * 4),
+        ("eyJ{}", f"{RANDOM}.{RANDOM}.{RANDOM}"),
+        ("postgres://app:{}@db/main", "p@ss:wörd"),
+        ("redis://:{}@cache", "hunter2"),
+        ("curl -H 'Authorization: Bearer {}'", RANDOM),
+        ("export DB_PASSWORD={} && run", "hunter"),
+        ("the token API_TOKEN={}", "hunter"),
+        ('STRIPE_KEY="{}"', "two words"),
+        ('{{"password": "{}"}}', "hunter"),
+        ("apiKey = '{}'", "abc123def"),
+        ("aws_secret_access_key = {}\n", RANDOM + "/x"),
+        ("  password: {}\n", "hunter2hunter"),
+        ("mysql --password={}", "hunter"),
+        ("deploy --token {}", RANDOM),
+        (f"{BEGIN}\n{{}}\n{END}", KEY_LINE),
+        (f'"{BEGIN}\\n{{}}\\n{END}"', KEY_LINE),
+        (f"{BEGIN}\n{{}}\nand so on", KEY_LINE),
+        (f"{{}}\n{END}", KEY_LINE),
+    ],
+)
+def test_a_secret_becomes_asterisks_and_the_rest_stays(form, secret):
+    assert mask(form.format(secret)) == form.format(stars(secret))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "token = lexer.next_token()",
+        "password: string;",
+        "if password == expected2value:",
+        "sorted(items, key=second2field)",
+        "API_KEY=$API_KEY",
+        'password = "${DB_PASSWORD}"',
+        "https://example.com:8080/path?to=a@b",
+        "postgres://app:${PASSWORD}@db",
+        "a task-with-a-very-long-name-indeed",
+        "--- PASS: TestCache2Layers (0.01s)",
+        f'if line == "{BEGIN}": return parse(line)',
+        "commit " + "ab12" * 10,
+    ],
+)
+def test_ordinary_code_is_left_alone(code):
+    assert mask(code) == code
+
+
+@pytest.mark.parametrize("path", [".env", "/repo/.env.local", "C:\\repo\\.env", "prod.env", ".envrc"])
+def test_an_env_file_hides_more_but_keeps_plain_settings(path):
+    form = '# Local\nPORT=3000\ndb_pass = "{}"\r\nMAILER={}\nEMPTY_KEY=\n'
+    assert mask(form.format("a b", RANDOM), path) == form.format("***", stars(RANDOM))
+
+
+def test_secrets_reach_no_edit_text_or_goal_unless_masking_is_off():
+    token = "ghp_" + RANDOM
+    lines = [user(f"Deploy with {token}"), *edited("e1", "x", token), user("x " * 245 + token)]
+    lines += [call("c1", "Bash", {"command": f"login {token}"}), result("c1")]
+    lines += [call("c2", "Bash", {"command": f"echo mailer={RANDOM} >> .env"}), result("c2")]
+
+    def shown(records):
+        entries = [encode_json(entry).decode() for entry in (*calls(records), *messages(records))]
+        return "".join(entries + [op.content for atom in atoms(records) for op in atom.ops])
+
+    assert RANDOM[:4] not in shown(imported(lines))
+    assert shown(imported(lines, mask=False)).count(RANDOM[:4] * 9) == 6
+
+
+@pytest.mark.parametrize(
+    ("before", "old"), [("url = 'db://app:hunter2@host'\n", "hunter2"), (f"{BEGIN}\n{KEY_LINE}\n{END}\n", KEY_LINE)]
+)
+def test_an_edit_of_a_secret_alone_is_known_by_what_surrounds_it(before, old):
+    made = {"filePath": "f", "structuredPatch": [], "originalFile": before, "oldString": old, "newString": old[::-1]}
+    [atom] = atoms(imported([edit("e1"), result("e1", toolUseResult=made)]))
+    assert [(op.offset, op.content) for op in atom.ops] == [(before.index(old), stars(old))] * 2
+
+
+@pytest.mark.parametrize(
+    "unit", ["key=", "key ", 'token="', "eyJ", "eyJaaaaaaaa-", "://a:", "sk-", BEGIN, END, " ", "#"]
+)
+def test_a_megabyte_of_near_misses_is_masked_to_the_end(unit):
+    """A pattern that backtracks would run into the test's time limit."""
+    text = unit * (1_000_000 // len(unit))
+    assert mask(f"{text}\nghp_{RANDOM}", ".env").endswith(stars(RANDOM))
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(["İ", "\ud800", "TOKEN=", "://a:", "@", "\n", '"', BEGIN, END, RANDOM, " "])))
+def test_masking_only_ever_puts_an_asterisk_for_a_character(pieces):
+    text = "".join(pieces)
+    assert all(now in (was, "*") for was, now in zip(text, mask(text, ".env"), strict=True))
