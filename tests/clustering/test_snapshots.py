@@ -1,0 +1,54 @@
+import pytest
+
+from sealstream.clustering import snapshots
+from sealstream.clustering.snapshots import Snapshots
+from sealstream.errors import StorageError
+from tests.support.folding import Bench
+from tests.support.runs import Script, edits_at
+
+
+def reading(state, stage="sealer"):
+    store = Snapshots(stage)
+    for key, value in state.items():
+        store.read(key, value)
+    return store
+
+
+def test_only_changed_runs_are_written():
+    bench, store = Bench().feed(edits_at("a", [0]).records, edits_at("b", [0]).records), Snapshots("sealer")
+    assert len(store.save(bench.fold, 1)) == 3
+    assert len(store.save(bench.feed(Script("c").edit(0)).fold, 2)) == 2
+
+
+def test_a_large_run_is_chunked_and_its_spare_chunks_are_deleted(monkeypatch):
+    monkeypatch.setattr(snapshots, "CHUNK_BYTES", 500)
+    script = Script()
+    bench = Bench().feed(script.edit(0, 50)).restart()
+    assert max(map(len, bench.state.values())) == 501
+    bench.feed(script.end()).restart()
+    assert None in bench.state.values()
+    assert len(bench.intents[0].atoms) == 50
+
+
+@pytest.mark.parametrize("lost", [0, -1])
+def test_a_topic_that_lost_a_record_is_not_trusted_and_heals_at_the_next_save(lost):
+    state = Bench().feed(Script("a").edit(0), Script("b").edit(0)).restart().state
+    del state[list(state)[lost]]
+    store = reading(state)
+    assert (store.restore(), store.damaged) == (None, True)
+
+    state.update(store.save(Bench().feed(Script("c").edit(0)).fold, 7))
+    fold, offset = reading(state).restore()
+    assert ([run.agent_run_id for run in fold.open_runs], offset) == (["c"], 7)
+
+
+def test_stages_do_not_see_each_others_snapshots():
+    store = reading(Bench().feed(Script().edit(0)).restart().state, "labeller")
+    assert (store.restore(), store.damaged) == (None, False)
+
+
+def test_a_later_version_is_refused_rather_than_overwritten():
+    state = Bench().restart().state
+    state[b"sealer/head"] = b"\x02" + state[b"sealer/head"][1:]
+    with pytest.raises(StorageError, match="version 2"):
+        reading(state).restore()
