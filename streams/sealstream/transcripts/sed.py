@@ -7,7 +7,7 @@ from sealstream.transcripts.events import Replacement
 
 _ADDRESS = r"(?:[0-9$+~]++|/(?:[^/\\\n]|\\.)*+/I?)"
 _COMMAND = re.compile(
-    rf"[\s;{{}}]*+(?P<address>{_ADDRESS}(?:,{_ADDRESS})?)?[ !]*+(?:"
+    rf"[\s;{{}}]*+(?P<address>{_ADDRESS})?(?P<range>,{_ADDRESS})?[ !]*+(?:"
     r"s(?P<mark>[^\\\n])(?P<old>(?:\\.|(?!(?P=mark))[^\\])*+)(?P=mark)(?P<new>(?:\\.|(?!(?P=mark))[^\\])*+)(?P=mark)\w*+"
     r"|(?P<verb>[aic])[ \t]*+(?:\\\n?)?(?P<text>(?:\\.|[^\\\n])*+)"
     r"|(?P<delete>d)|[{nNp])",
@@ -43,14 +43,19 @@ def _replacements(script: str) -> Iterator[Replacement]:
     at = 0
     while command := _COMMAND.match(script, at):
         at = command.end()
-        address = command["address"] or ""
-        matched = _plain(address[1:-1]) if address.startswith("/") and address.endswith("/") else ""
+        address = "" if command["range"] else command["address"] or ""
+        matched = _matched(address[1:].rpartition("/")[0]) if address.startswith("/") else ""
         if command["mark"]:
-            yield Replacement(_plain(command["old"]) or matched, _plain(command["new"]), everywhere=not address)
+            yield Replacement(_matched(command["old"]) if command["old"] else matched, _plain(command["new"]))
         elif command["verb"]:
             yield Replacement(matched if command["verb"] == "c" else "", _plain(command["text"]) + "\n")
         elif command["delete"] and matched:
             yield Replacement(matched, "")
+
+
+def _matched(pattern: str) -> str:
+    pattern = pattern.removeprefix("^")
+    return _plain(pattern if pattern.endswith("\\$") else pattern.removesuffix("$"))
 
 
 def _plain(text: str) -> str:

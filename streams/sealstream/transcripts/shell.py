@@ -26,10 +26,11 @@ _FILE_REDIRECT = re.compile(r">(?<!2>)(?!&| ?/dev/null)")
 _IN_PLACE_FLAG = re.compile(r" -(?:[nErsuz]{0,4}[iI]|-in-place)")
 _PREFIX = re.compile(r"sudo|env|command|time|then|else|do|if|[{!]|-\w+|\w+=.*", re.DOTALL)
 _SHELL_FLAG = re.compile(r"-[a-z]{0,4}c")
+_SET_ERREXIT = re.compile(r"set -[a-df-z]*+e")
 _ECHO_FLAG = re.compile(r"-[neE]+")
 _CONVERSION = re.compile(r"%[-0-9.]*+[a-z%]")
 _SHELLS = ("sh", "bash", "zsh", "dash")
-_PREPARATIONS = ("cd", "mkdir", "set")
+_SELDOM_FAIL = ("cd", "mkdir", "set", "cat", "echo", "printf", "tee")
 _DEVICES = ("/dev/", "/proc/", "/sys/")
 
 
@@ -73,11 +74,13 @@ def _script_edits(script: str, directory: str, failed: bool, shells: int) -> Ite
 def _surely_run(found: list[Command]) -> Iterator[Command]:
     """The commands of a failed script that did run. Its status is the last pipeline's, or that of one before `&&`."""
     last_pipeline = max((at for at, command in enumerate(found) if command.joint != "|"), default=0)
-    has_run = cannot_have_failed = True
+    has_run, is_safe, stops_at_failure = True, True, False
     for command in found[:last_pipeline]:
         if command.joint != "|":
-            has_run = command.joint == ";" or (command.joint == "&&" and has_run and cannot_have_failed)
-        cannot_have_failed = command.words[0] in _PREPARATIONS or command.input is not None
+            is_unconditional = command.joint == ";" and not stops_at_failure
+            has_run = is_unconditional or (command.joint != "||" and has_run and is_safe)
+        is_safe = command.words[0] in _SELDOM_FAIL
+        stops_at_failure |= bool(_SET_ERREXIT.match(" ".join(command.words[:2])))
         if has_run:
             yield command
 
@@ -107,7 +110,7 @@ def _program_edits(program: str, arguments: list[str], given: str | None, shells
 
 def _printed(program: str, arguments: list[str], given: str | None) -> str | None:
     """What the program prints, where the command itself shows that."""
-    if program == "tee" or (program == "cat" and arguments in ([], ["-"])):
+    if program == "cat" and arguments in ([], ["-"]):
         return given
     if program == "echo":
         at = next((at for at, word in enumerate(arguments) if not _ECHO_FLAG.fullmatch(word)), len(arguments))

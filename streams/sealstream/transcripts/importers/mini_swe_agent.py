@@ -20,7 +20,10 @@ from sealstream.transcripts.tools import Invocation
 
 _FENCE = re.compile(r"```(?:bash|mswea_bash_command)[ \t\r]*+\n")
 _RETURN_CODE = re.compile(r"\s*+<returncode>(-?[0-9]{1,10})")
-_PERSON = re.compile(r"(?:The user added a new task|Interrupted by user): ")
+_PERSON = re.compile(
+    r"(?:The user added a new task|Interrupted by user|Commands? not executed\. The user rejected [a-z ]{1,60}): "
+)
+_SUBMITS = re.compile(r"COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT")
 _NOT_RUN = -1
 _PATH_PARTS = 32
 
@@ -176,8 +179,10 @@ class _Conversation:
             yield Text(run, "user" if person else "system", text[person.end() if person else 0 :], self._time)
 
     def _give_up(self) -> Iterator[Result]:
+        """Commands with no output were not run, unless one of them ended the run."""
+        has_submitted = any(_SUBMITS.search(invocation.command) for invocation in self._waiting)
         while self._waiting:
-            yield self._waiting.popleft().result(failed=True)
+            yield self._waiting.popleft().result(failed=not has_submitted)
 
     def _note_edits(self, call: Call, result: Result) -> None:
         """Keep every tail of each path, because the final diff's paths start at the repository's root."""

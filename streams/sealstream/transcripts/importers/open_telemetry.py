@@ -120,7 +120,7 @@ def _prompt(run: RunId, top: Span, spans: list[Span]) -> Iterator[Text]:
 
 def _invocation(run: RunId, call_id: str, span: Span, asked: dict[str, Any]) -> Invocation:
     """Where a tool's span has no arguments, the model's request for it may."""
-    arguments = span.attribute(*_ARGUMENTS) or asked.get(span.text("gen_ai.tool.call.id"))
+    arguments = span.attribute(*_ARGUMENTS) or asked.pop(span.text("gen_ai.tool.call.id"), None)
     return Invocation.of(run, call_id, span.text("gen_ai.tool.name"), arguments, _time(span))
 
 

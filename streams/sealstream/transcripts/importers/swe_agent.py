@@ -19,7 +19,7 @@ from sealstream.transcripts.tools import Invocation
 _WINDOW_EDITORS = ("create", "edit", "insert")
 _LINE_EDIT = re.compile(r"edit +([0-9]{1,9}):([0-9]{1,9})[^\n]*+\n")
 _REFUSALS = ("introduced new syntax error", "was not applied", "already exists")
-_EDITOR_SUCCESSES = ("has been edited", "File created successfully", "undone successfully")
+_EDITOR_SUCCESSES = ("has been edited", "File created successfully", "undone successfully", "Here's the ")
 _WINDOW_TITLE = re.compile(r"^\[File: [^\n]* \(([0-9]{1,9}) lines total\)\]", re.MULTILINE)
 _WINDOW_LINE = re.compile(r"^([0-9]{1,9}):([^\r\n]*)", re.MULTILINE)
 
@@ -99,8 +99,9 @@ def _steps(run: RunId, steps: list[_Step], given_ids: list[str | None]) -> Itera
         if step.thought and step.thought.strip():
             yield Text(run, "assistant", step.thought.strip())
         call_id = ids.unique((given_ids[number] if number < len(given_ids) else None) or f"step-{number + 1}")
-        call, output = _call(run, call_id, step, window), step.observation or ""
-        failed = _has_failed(call, output)
+        tool, output = _tool(step.action), step.observation or ""
+        failed = _has_failed(tool, output)
+        call = _call(run, call_id, step, _Window() if failed else window)
         yield call
         yield Result(run, call_id, failed)
         if not failed:  # a refusal shows the file as it would have been
@@ -108,8 +109,7 @@ def _steps(run: RunId, steps: list[_Step], given_ids: list[str | None]) -> Itera
 
 
 def _call(run: RunId, call_id: str, step: _Step, window: _Window) -> Call:
-    action, state = step.action.lstrip(), _state(step)
-    tool = action.partition(" ")[0].partition("\n")[0]
+    tool, action, state = _tool(step.action), step.action.lstrip(), _state(step)
     if tool in _WINDOW_EDITORS:
         return Call(run, call_id, tool, edits=_window_edits(action, state, window), directory=state.working_dir)
     if tool == "str_replace_editor":
@@ -131,7 +131,7 @@ def _window_edits(action: str, state: _State, window: _Window) -> tuple[Edit, ..
         if before is None:
             return (Edit(path, (Replacement(window.text(first, last), new),)),)
         return (Edit.whole(path, before, window.text(1, first - 1) + new + window.text(last + 1, window.total)),)
-    match action.partition(" ")[0], _arguments(action):
+    match _tool(action), _arguments(action):
         case "create", [name, *_]:
             return (Edit.whole(posixpath.join(state.working_dir or "", name), "", "\n"),)
         case "edit", [old, new, *flags]:
@@ -141,15 +141,19 @@ def _window_edits(action: str, state: _State, window: _Window) -> tuple[Edit, ..
     return ()
 
 
+def _tool(action: str) -> str:
+    return "".join(action.split(maxsplit=1)[:1])
+
+
 def _arguments(action: str) -> list[str]:
     return next((command.words[1:] for command in commands(action)), [])
 
 
-def _has_failed(call: Call, output: str) -> bool:
-    if call.tool in _WINDOW_EDITORS:
+def _has_failed(tool: str, output: str) -> bool:
+    if tool in _WINDOW_EDITORS:
         head, shown, _ = output.partition("[File: ")
         return not shown or any(refusal in head for refusal in _REFUSALS)
-    if call.tool == "str_replace_editor" and call.edits:
+    if tool == "str_replace_editor":
         return not any(success in output.partition("\n")[0] for success in _EDITOR_SUCCESSES)
     return False
 

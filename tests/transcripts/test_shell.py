@@ -1,0 +1,120 @@
+import shutil
+import subprocess
+
+import pytest
+
+from sealstream.errors import TooLarge
+from sealstream.transcripts.events import Edit, Replacement
+from sealstream.transcripts.shell import MAX_FILES, shell_edits
+from tests.support.agent_logs import HEREDOC, PATCH
+
+WRITES = [
+    "cat > f <<'EOF'\n$HOME \\$ `x` > g\n\nEOF",
+    "cat <<EOF >f\ncosts \\$5 \\\nor so\nEOF\n",
+    'cat <<-"END" 1>> f\n\tone\n\t\ttwo\n\tEND',
+    "cat > f <<A; cat > g <<B\none\nA\ntwo\nB",
+    "cat <<EOF | tee f g > /dev/null\none\nEOF",
+    "cat <<EOF |\none\nEOF\ntee f",
+    "tee -a f <<< 'one two'",
+    "echo one > f; echo 'two  words' >> f 2>&1",
+    'echo -n "say \\"hi\\" \\d" >| "my file"',
+    "echo -e 'one\\ttwo' > f # > g",
+    "echo $'one\\ntwo\\x21' \\\n  three > f",
+    "> f echo one",
+    "printf '%s=%s\\n' a 1 b 2 > f",
+    "printf -- '- 100%%\\n' | tee f",
+    "mkdir -p d/e && cd d && echo one > f && (cd e; echo two > f) && echo three > ../f",
+    "bash -c 'echo one > f'",
+    "if true; then LANG=C echo one > f; fi",
+    "true \"$(cat <<'EOF'\nit's (not) \"echo x > g\nEOF\n)\" && echo one > f",
+    "true $((1 << 2))\necho one > f",
+]
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash to compare with")
+@pytest.mark.parametrize("command", WRITES)
+def test_edits_are_the_files_that_bash_writes(command, tmp_path):
+    subprocess.run(["bash", "-c", command], cwd=tmp_path, check=True, capture_output=True)
+    written = {str(path.relative_to(tmp_path)): path.read_text() for path in tmp_path.rglob("*") if path.is_file()}
+    found: dict[str, str] = {}
+    for edit in shell_edits(command):
+        found[edit.path] = found.get(edit.path, "") + edit.replacements[0].new
+    assert written
+    assert found == written
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "pytest > report.txt",
+        "make 2>&1 | tee build.log",
+        "cat a b > c",
+        "echo one | sort > f",
+        "echo oops > /dev/stderr; echo oops >&2; echo one 2> f",
+        "echo 'a > b'",
+        "[[ a > b ]] && echo yes",
+        "python - <<EOF\necho one > f\nEOF",
+        'ssh host "echo one > f"',
+        "sed 's/a -i/b/' f",
+        "echo 'unclosed > f",
+        "git apply --check <<EOF\n--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\nEOF",
+    ],
+)
+def test_a_command_that_does_not_show_what_it_writes_has_no_edits(command):
+    assert shell_edits(command) == ()
+
+
+@pytest.mark.parametrize(
+    ("command", "replacements"),
+    [
+        ("sed -i 's/a\\.b/c\\/d/g' f", [Replacement("a.b", "c/d")]),
+        ("sudo sed -i '' -e 's|^a$|b|' -e '3s/c/d\\ne/' f", [Replacement("a", "b"), Replacement("c", "d\ne")]),
+        ("sed -Ei.bak 's/a/b/; /^c/d' f", [Replacement("a", "b"), Replacement("c", "")]),
+        ("sed --in-place '/import os/a import re' f", [Replacement("", "import re\n")]),
+        ("sed -i '4i\\\none\\\ntwo' f", [Replacement("", "one\ntwo\n")]),
+        ("sed -i '/a/,/b/{s/c/d/}' f", [Replacement("c", "d")]),
+        ("sed -i '/a/,/b/d' f", []),
+        ("sed -i 5,7d f", []),
+        ("sed -i -f script.sed f", []),
+    ],
+)
+def test_sed_in_place_is_an_edit_with_what_text_it_shows(command, replacements):
+    assert shell_edits(command) == (Edit("f", tuple(replacements)),)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"apply_patch <<'EOF'\n{PATCH}\nEOF",
+        f"apply_patch '{PATCH}'",
+        "git apply <<'EOF'\n--- a/app.py\n+++ b/app.py\n@@ -1 +1 @@\n-x = 1\n+x = 2\nEOF",
+    ],
+)
+def test_a_patch_in_a_command_is_an_edit_in_its_directory(command):
+    assert shell_edits(command, directory="/repo") == (Edit("/repo/app.py", (Replacement("x = 1\n", "x = 2\n"),)),)
+
+
+@pytest.mark.parametrize(
+    ("command", "paths"),
+    [
+        (f"{HEREDOC}\npython check.py", ["check.py"]),
+        ("cd d && echo one > f && pytest", ["d/f"]),
+        ("echo one > f", []),
+        ("echo one | tee f", []),
+        ("pytest && echo one > f && ls", []),
+        ("true || echo one > f; false", []),
+        ("set -eu\necho one > f\npytest\necho two > g\nls", ["f"]),
+    ],
+)
+def test_a_failed_command_keeps_only_the_edits_made_before_it_can_have_failed(command, paths):
+    assert [edit.path for edit in shell_edits(command, failed=True)] == paths
+
+
+def test_variables_stay_as_they_were_typed():
+    assert shell_edits('cd d; echo "$(date) ${USER}" > "$OUT"') == (Edit.whole("$OUT", None, "$(date) ${USER}\n"),)
+
+
+def test_too_many_files_are_refused():
+    assert len(shell_edits("echo one | tee" + " f" * MAX_FILES)) == MAX_FILES
+    with pytest.raises(TooLarge, match="257 files"):
+        shell_edits("echo one | tee" + " f" * (MAX_FILES + 1))
