@@ -1,7 +1,9 @@
 """Runs the real `sealstream worker` command, and reads what it publishes with another client library."""
 
 import contextlib
+import http.client
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,6 +13,7 @@ import uuid
 from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from prometheus_client.parser import text_string_to_metric_families
 
 from sealstream.model.atom import Atom
 from sealstream.model.codec import encode_json
@@ -62,8 +65,31 @@ class Worker:
         assert text in self.log, self.log
 
     def wait_until_ready(self):
-        self.wait_for_log("ready")
+        self.wait_for_log("the worker is ready")
         return self
+
+    def get(self, route):
+        """The status and body of a route on --metrics-port."""
+        self.wait_for_log("health checks are on")
+        port = re.search(r"health checks are on \S+ port (\d+)", self.log)[1]
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", int(port), timeout=PATIENCE)) as client:
+            client.request("GET", route)
+            response = client.getresponse()
+            return response.status, response.read().decode()
+
+    def metric(self, name):
+        """The sum of a metric's samples."""
+        families = text_string_to_metric_families(self.get("/metrics")[1])
+        return sum(sample.value for family in families for sample in family.samples if sample.name == name)
+
+    def process_ids(self):
+        """By each process's name. It needs --log-level debug."""
+        return {name: int(number) for name, number in re.findall(r"process (\w+) has id (\d+)", self.log)}
+
+    def has_processes(self):
+        listing = subprocess.run(["ps", "-A", "-o", "pgid=,stat="], capture_output=True, text=True, check=True)
+        rows = map(str.split, listing.stdout.splitlines())
+        return any(int(group) == self.process.pid and not state.startswith("Z") for group, state in rows)
 
     def signal_all(self, number):
         """Signal the supervisor and its processes together."""

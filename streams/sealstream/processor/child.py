@@ -55,6 +55,7 @@ class Child:
             self.process = _context.Process(target=_run, args=(*self._arguments, far_end, level), name=self.name)
             self.process.start()
             far_end.close()
+            log.debug("process %s has id %s", self.name, self.process.pid)
             self._well_at, self._failure = now, None
         elif self.process and now - self._well_at > _KILL_SECONDS:
             self._failure = Failure(f"made no progress for {_KILL_SECONDS} s", lasting=False)

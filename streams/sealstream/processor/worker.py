@@ -66,7 +66,7 @@ def _supervise(children: list[Child], stop: threading.Event) -> None:
                 child.plan_restart()
         is_ready = all(child.health.is_ready for child in children)
         if is_ready and not was_ready:
-            log.info("ready")
+            log.info("the worker is ready")
         was_ready = is_ready
 
 
