@@ -48,9 +48,7 @@ def _source_options(command: Callback) -> Callback:
 
 def _filter_options(command: Callback) -> Callback:
     for option in (
-        click.option(
-            "--until", type=_time, metavar="TIME", help="Only before this date or time, in UTC unless it has a zone."
-        ),
+        click.option("--until", type=_time, metavar="TIME", help="Only before this date or time (UTC, with no zone)."),
         click.option("--since", type=_time, metavar="TIME", help="Only from this date or time on."),
         click.option("--taxonomy", default="", help="Only this taxonomy. Intents' labels are of `intent`."),
     ):

@@ -25,6 +25,7 @@ _EMPTY_WORDS = frozenset(
 _POINTS_ELSEWHERE = re.compile(
     r"^\w+ that\b|\b(?:this|these|those|them|it|here|there|above|below|following|same|both|my|me|i|we|you|your)\b", re.I
 )
+_ORDER = re.compile(r"(?!(?:in|on|at|for|with|from|of|to|as|if|is|are|was|all)\b)[a-z]+ (?:the|an?|our|every|each) ", re.I)
 _CODE = re.compile(r"[=|{}<>$\\]")
 
 _GOOD_ENOUGH = 0.6
@@ -82,7 +83,7 @@ def _candidates(evidence: Evidence) -> Iterator[tuple[str, TitleSource, float]]:
             yield fitted(subject), source, trust - 0.25 * place
     # A request need not start with a verb that we know, or be in English.
     if evidence.requests and (said := statement(next(sentences(evidence.request), ""))):
-        yield fitted(said), "request", 0.4
+        yield fitted(said), "request", 1.7 if _ORDER.match(said) else 0.5
 
 
 def _merit(title: str, edited: set[str]) -> float:

@@ -1,0 +1,154 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sealstream.labels.intent import label_intent
+from sealstream.labels.intent_evidence import commit_subject
+from sealstream.labels.intent_lessons import Lessons, gist_of
+from sealstream.labels.records import Correction, encode_label_record
+from tests.support.stories import TIME, Story, change
+
+
+@pytest.mark.parametrize(
+    ("said", "title"),
+    [
+        ("Could you please add retries to the upload client?", "Add retries to the upload client"),
+        ("ok, let's rename `Settings` to `Options` in the loader", "Rename Settings to Options in the loader"),
+        ("I'd like you to cache the exchange rates. Thanks!", "Cache the exchange rates"),
+        ("Fix the off-by-one in src/app/core/paging.py:41 and run the tests", "Fix the off-by-one in paging.py"),
+        ("Implement the following plan:\n\n# Plan: Stream large exports\n\n## Context", "Stream large exports"),
+        (
+            "Add a nightly job that prunes expired sessions so that the table stops growing without any bound",
+            "Add a nightly job that prunes expired sessions",
+        ),
+        ("The invoice total ignores regional discounts", "The invoice total ignores regional discounts"),
+        ("Füge eine Suche für Rechnungen hinzu", "Füge eine Suche für Rechnungen hinzu"),
+        ("请给上传客户端添加重试逻辑。", "请给上传客户端添加重试逻辑"),
+    ],
+)
+def test_a_request_becomes_a_commit_subject(said, title):
+    assert change(said, name="run").label().title == title
+
+
+@pytest.mark.parametrize(
+    ("summary", "title"),
+    [
+        ("Done! I've added a retry budget and removed the old timer.", "Add a retry budget and remove the old timer"),
+        ("Tests pass.\n\n- **Rewrote** the CSV parser with quoted fields", "Rewrite the CSV parser with quoted fields"),
+        ("The uploader now retries chunks after a timeout.", "Retry chunks after a timeout"),
+    ],
+)
+def test_after_a_mere_go_ahead_the_summary_gives_the_title(summary, title):
+    label = change("yes, do it").says(summary).label()
+    assert (label.title, label.title_source) == (title, "summary")
+
+
+def test_a_go_ahead_takes_the_title_from_what_was_proposed():
+    story = Story().says("Want me to move the rate limiter into middleware?").asks("yes").edits("limits.py")
+    assert story.label().title == "Move the rate limiter into middleware"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        'git commit -m "Retry slow uploads"',
+        "git add -A && git commit -am 'Retry slow uploads' && git push",
+        'git -C app commit --message="Retry slow uploads" -m "Because they time out"',
+        "git commit -m \"$(cat <<'EOF'\nRetry slow uploads\n\nThey time out.\nEOF\n)\"",
+        "git commit -F - <<EOF\nRetry slow uploads\nEOF",
+        'git commit -m "feat(upload): retry slow uploads"',
+    ],
+)
+def test_a_commit_message_beats_the_request(command):
+    label = change("Make the upload client more patient").runs(command).label()
+    assert (label.title, label.title_source) == ("Retry slow uploads", "commit")
+
+
+@pytest.mark.parametrize("command", ["git commit --amend --no-edit", 'git commit -m "$SUBJECT"', "git log -m commit"])
+def test_a_command_with_no_message_has_no_subject(command):
+    assert commit_subject(command) == ""
+
+
+def test_an_empty_commit_message_gives_way_to_the_request():
+    assert change("Retry slow uploads").runs("git commit -m 'wip fixes'").label().title == "Retry slow uploads"
+
+
+def test_each_intent_of_a_run_gets_its_own_words():
+    story = change("Add paging to the orders list").runs("git commit -m 'Page the orders list'").pause()
+    story.asks("Fix the crash on an empty basket").edits("basket.py")
+    assert [label.title for label in story.labels()] == ["Page the orders list", "Fix the crash on an empty basket"]
+
+
+def test_with_no_words_the_files_give_the_title():
+    [sealed] = change("Add paging to the orders list", "a/orders.py", "b/paging.py").sealed()
+    label = label_intent(sealed.intent)
+    assert (label.title, label.title_source, label.event_time) == ("Update orders.py and paging.py", "paths", None)
+
+
+@pytest.mark.parametrize(
+    ("said", "path", "action_type", "domain"),
+    [
+        ("Add an endpoint for refunds", "api/refunds.py", "implement", "backend"),
+        ("Fix the modal that overlaps the header", "web/Modal.tsx", "fix", "frontend"),
+        ("Address the PR comments on the parser", "parser.go", "review", "backend"),
+        ("Add tests for the date parser", "tests/test_dates.py", "test", "backend"),
+        ("Fix the lint error", "tests/test_dates.py", "fix", "backend"),
+        ("Explain the retry settings", "docs/retries.md", "document", "documentation"),
+        ("Deploy the worker to staging", "deploy/staging.yaml", "deploy", "devops"),
+        ("Redact passwords from the request log", "server/logging.py", "implement", "security"),
+        ("Design the plugin architecture", "core/plugins.py", "design", "architecture"),
+    ],
+)
+def test_words_and_paths_decide_the_classes(said, path, action_type, domain):
+    label = change(said, path).label()
+    assert (label.action_type, label.domain) == (action_type, domain)
+    assert {reason.partition(":")[0] for reason in label.reasons} == {action_type, domain}
+
+
+def test_a_correction_moves_similar_intents_and_no_others():
+    lessons = Lessons()
+    text = gist_of("Add a ledger export job", ["jobs/ledger.py"])
+    lessons.learn(
+        Correction(
+            id="0" * 64,
+            time=TIME,
+            label_id="1" * 64,
+            taxonomy="intent",
+            field="domain",
+            was="",
+            value="devops",
+            text=text,
+        )
+    )
+    similar, other = change("Add a second ledger export job", "jobs/ledger.py"), change("Add a refund endpoint")
+    assert [each.label(lessons=lessons).domain for each in (similar, other)] == ["devops", "backend"]
+    assert similar.label().domain == "backend"
+
+
+_PIECES = [
+    "add ",
+    "Added ",
+    "fix: ",
+    "# ",
+    "plan",
+    "git commit -m '",
+    "\n",
+    " ",
+    "`",
+    "(",
+    "ß",
+    "\x1b[2J",
+    "\u202e",
+    ".",
+]
+_TEXTS = st.lists(st.sampled_from(_PIECES) | st.text(max_size=90), max_size=12).map("".join)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(_TEXTS, _TEXTS, _TEXTS, _TEXTS)
+def test_any_words_give_one_printable_line_of_at_most_72_characters(request, path, summary, command):
+    label = Story().asks(request).edits(path).runs(command).says(summary).label()
+    assert 0 < len(label.title) <= 72
+    assert label.title.splitlines() == [label.title.strip()]
+    assert not {"\x1b", "\u202e"} & set(label.title)
+    assert encode_label_record(label)
