@@ -2,8 +2,6 @@
 
 import json
 import logging
-import signal
-import threading
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,6 +13,7 @@ from sealstream.cli.fold_options import fold_options
 from sealstream.cli.key_options import sealing_key_option, trust_option
 from sealstream.cli.label_options import label_options
 from sealstream.cli.settings import config_option, setting
+from sealstream.cli.stopping import stop_on_signals
 from sealstream.cli.terminal import printable
 from sealstream.processor.settings import STAGES, WorkerSettings
 from sealstream.processor.worker import run_worker
@@ -41,10 +40,8 @@ def worker(stages: str, log_level: str, log_format: str, **settings: Any) -> Non
     logging.basicConfig(handlers=[handler], force=True)
     logging.getLogger("sealstream").handlers = []
     logging.getLogger("sealstream").setLevel(log_level.upper())
-    stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
-    run_worker(WorkerSettings(stages=tuple(stage.strip() for stage in stages.split(",")), **settings), stop)
+    with stop_on_signals() as stop:
+        run_worker(WorkerSettings(stages=tuple(stage.strip() for stage in stages.split(",")), **settings), stop)
 
 
 class _TextLines(logging.Formatter):
