@@ -9,7 +9,7 @@ from sealstream.labels.intent_classes import CLASSES, Vote, action_votes, domain
 from sealstream.labels.intent_evidence import gather
 from sealstream.labels.intent_lessons import Lessons, gist_of
 from sealstream.labels.records import IntentLabel, intent_label_id
-from sealstream.labels.title import choose_title, last_resort
+from sealstream.labels.title import choose_title, final_title
 from sealstream.model.intent import SealedIntent
 
 _SHARPNESS = 1.8
@@ -26,7 +26,7 @@ def label_intent(
     said = chosen[0] if chosen else ""
     action = _count(action_votes(said, evidence), CLASSES["action_type"])
     domain = _count(domain_votes(said, evidence), CLASSES["domain"])
-    title, title_source = chosen or last_resort(evidence, action.value)
+    title, title_source = final_title(chosen, evidence, action.value)
     if lessons:
         gist = gist_of(title, intent.paths)
         action, domain = lessons.apply("action_type", gist, action), lessons.apply("domain", gist, domain)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sealstream.labels.intent_evidence import Evidence
 from sealstream.labels.title import conventional_type
+from sealstream.labels.title_wording import imperative, sentences
 
 CLASSES = {
     "action_type": ("implement", "fix", "review", "design", "test", "deploy", "document"),
@@ -53,10 +54,11 @@ _GRADED = re.compile(
 _FAULT = _words(r"""
     fix(es|ed|ing)? bugs? broken breaks? crash\w* fail(s|ed|ing|ure)? regress\w+ wrong incorrect\w* flaky panic\w*
     traceback exception conflicts? (not|isn't|doesn't|didn't|don't|won't)_work\w* hangs? stuck leak\w* typos? missing
-    not_found errors? lint(er|ing)? times?_out""")
+    not_found \w*errors? segfault\w* unexpected\w* strange weird off_by_\w+ ignores
+    lint(er|ing)? times?_out""")
 _DIAGNOSIS = _words(r"""
     (real|the|a)_bug root_cause the_(issue|problem|culprit|cause|fix)(?=:|_is|_was) (found|see)_(it|the_(issue|problem))
-    (apply|implement)_the_fix""")
+    (apply|implement)_the_fix reproduc\w+ that's_(why|the_cause)""")
 _ACTION_OF_VERB = {
     verb: action
     for action, verbs in {
@@ -92,11 +94,14 @@ def action_votes(title: str, evidence: Evidence) -> Iterator[Vote]:
     yield Vote("implement", 1.0, "most work is new work")
     if action := _ACTION_OF_VERB.get(verb := title.split(": ", 1)[-1].partition(" ")[0]):
         yield Vote(action, 0.7 if action == "implement" else 1.3, f"the title says '{verb}'")
+    verb = (imperative(next(sentences(request), "")) or "").partition(" ")[0]
+    if (action := _ACTION_OF_VERB.get(verb)) and not title.startswith(verb):
+        yield Vote(action, 0.6, f"the request says '{verb}'")
     if evidence.commits and (action := _ACTION_OF_TYPE.get(kind := conventional_type(evidence.commits[0]))):
         yield Vote(action, 1.0, f"the commit's type is '{kind}'")
     yield from _cued("review", _REVIEW, title=(title, 2.5), request=(request, 2.6), reply=(reply, 0.9))
     yield from _cued("review", _GRADED, request=(request, 2.8))
-    yield from _cued("fix", _FAULT, request=(request, 0.8), reply=(reply, 0.4))
+    yield from _cued("fix", _FAULT, title=(title, 0.4), request=(request, 0.8), reply=(reply, 0.4))
     yield from _cued("fix", _DIAGNOSIS, reply=(reply, 0.9), summary=(evidence.summary.lower(), 0.5))
     if shares["test"] > 0.7:
         yield Vote("test", 1.4 * shares["test"], "the edits are to tests")

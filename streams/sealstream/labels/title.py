@@ -25,8 +25,12 @@ _EMPTY_WORDS = frozenset(
 _POINTS_ELSEWHERE = re.compile(
     r"^\w+ that\b|\b(?:this|these|those|them|it|here|there|above|below|following|same|both|my|me|i|we|you|your)\b", re.I
 )
-_ORDER = re.compile(r"(?!(?:in|on|at|for|with|from|of|to|as|if|is|are|was|all)\b)[a-z]+ (?:the|an?|our|every|each) ", re.I)
-_CODE = re.compile(r"[=|{}<>$\\]")
+_ORDER = re.compile(
+    r"(?!(?:in|on|at|for|with|from|of|to|as|if|is|are|was|all)\b)[a-z]+ (?:the|an?|our|every|each) ", re.I
+)
+_HEADLINE = re.compile(r"[\w`](?:(?! -)[^\n$]){15,99}[\w`)]\n\s*\S")  # as an issue has, above its body
+_MEANS = re.compile(r"\b(?:reproduce|old_str|directory|command to|new line|exact|steps?|debug (?:print|output))\b")
+_CODE = re.compile(r"[=|{}<>$*\\]")
 
 _GOOD_ENOUGH = 0.6
 _LEAD_INS_READ = 6
@@ -48,8 +52,14 @@ def choose_title(evidence: Evidence) -> tuple[str, TitleSource] | None:
     return (title, source) if score >= _GOOD_ENOUGH else None
 
 
-def last_resort(evidence: Evidence, action_type: str) -> tuple[str, TitleSource]:
-    """A title that names the files, or failing that repeats the goal."""
+def final_title(
+    chosen: tuple[str, TitleSource] | None, evidence: Evidence, action_type: str
+) -> tuple[str, TitleSource]:
+    """A complaint becomes "Fix: the complaint". With nothing chosen, the files are named, or else the goal."""
+    if chosen:
+        title, source = chosen
+        is_complaint = source == "request" and action_type == "fix" and not (imperative(title) or _ORDER.match(title))
+        return fitted(f"Fix: {title}") if is_complaint else title, source
     paths = sorted(evidence.paths, key=lambda path: -evidence.paths[path])
     if names := list(dict.fromkeys(filter(None, (plain(re.split(r"[/\\]", path)[-1]) for path in paths)))):
         files = " and ".join(names) if len(names) <= 2 else f"{names[0]} and {len(paths) - 1} other files"
@@ -80,18 +90,21 @@ def _candidates(evidence: Evidence) -> Iterator[tuple[str, TitleSource, float]]:
     ]
     for text, source, trust in texts:
         for place, subject in enumerate(filter(None, map(imperative, sentences(text)))):
-            yield fitted(subject), source, trust - 0.25 * place
+            yield fitted(subject), source, trust - place * (0.45 if source == "request" else 0.25)
     # A request need not start with a verb that we know, or be in English.
-    if evidence.requests and (said := statement(next(sentences(evidence.request), ""))):
-        yield fitted(said), "request", 1.7 if _ORDER.match(said) else 0.5
+    opening = next(sentences(evidence.request), "") if evidence.requests else ""
+    if not imperative(opening) and (said := statement(opening)):
+        is_headline = _HEADLINE.match(evidence.request) and not _POINTS_ELSEWHERE.search(said)
+        yield fitted(said), "request", 2.0 if is_headline else 1.7 if _ORDER.match(said) else 0.5
 
 
 def _merit(title: str, edited: set[str]) -> float:
-    """A good title stands alone, is prose, has a few telling words, and shares them with the edits."""
+    """A good title names an end and not a means, stands alone, is prose, and shares words with the edits."""
     telling = _stems(title.partition(" ")[2] if title.isascii() else title)
     return (
         (-3.0, -1.0, -0.2, 0.2, 0.3)[min(len(telling), 4)]
         + 1.0 * len(telling & edited) / (len(telling) + 1)
+        - 1.5 * bool(_MEANS.search(title))
         - 0.6 * len(_POINTS_ELSEWHERE.findall(title))
         - 0.9 * bool(_CODE.search(title) or title.count("(") != title.count(")"))
         - 0.5 * (title.endswith("…") and title[:-1].isascii())

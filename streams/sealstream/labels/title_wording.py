@@ -26,13 +26,14 @@ _COURTESIES = (
 _PREAMBLE = re.compile(f"(({'|'.join(_COURTESIES)})[,.!]? )+", re.IGNORECASE)
 _AFTERTHOUGHT = re.compile(
     r",? (?:please|thanks|for me|as well|too|now|first|next|accordingly|if (?:possible|you can|needed))$"
+    r"| (?:that|which|so) .* to$| (?:with|for) the following \w+$| as (?:follows|described|requested)\b.*"
     r"|,? (?:and |then |and then )(?:re-?)?(?:run|verify|commit|push|check|confirm|let me|i'll|i'm)\b.*",
     re.IGNORECASE,
 )
 _NOW_DOES = re.compile(r"(?:\S+ ){1,3}now (\w+s) ")
 _LATER_WORD = re.compile(r"(?:(?<= and )|(?<=, )|(?<=^and ))\w+(?= )")
-# "Caching is slow" and "Test passes" start like verbs, but are not.
 _FINITE = re.compile(r"^(?:\S+ ){0,3}(?:is|are|was|will|would|makes|means|causes|gives|fixes|breaks)\b")
+# "Test passes" starts like an order, but is not one.
 _IS_NOUN = re.compile(
     r" (?:\S+ )?(?:is|are|was|were|has|pass(?:es|ed)?|fail(?:s|ed)|looks|works|succeed\w*|clean|complete)(?: |$)"
     r"| (?:by|for|of|is) "
@@ -68,7 +69,11 @@ def imperative(sentence: str) -> str | None:
     first, _, rest = rest.partition(" ")
     verb = first.lower()
     if verb not in VERBS:
-        if verb.endswith("s") or not (verb := base_of(first)) or (first.endswith("ing") and _FINITE.search(rest)):
+        if (
+            verb.endswith("s")
+            or not (verb := base_of(first))
+            or (first.endswith("ing") and _is_subject(sentence, first, rest))
+        ):
             return None
         rest = _LATER_WORD.sub(lambda word: _in_step(word[0], first), rest)
     rest = _AFTERTHOUGHT.sub("", " " + rest.rstrip(" .?!:;,"))
@@ -96,6 +101,11 @@ def plain(text: str) -> str:
 
 def _without_preamble(sentence: str) -> str:
     return sentence[preamble.end() :] if (preamble := _PREAMBLE.match(sentence)) else sentence
+
+
+def _is_subject(sentence: str, first: str, rest: str) -> bool:
+    """Whether a word in -ing is what the sentence is about, as in "Caching is slow", and not what is being done."""
+    return bool(_FINITE.search(rest)) or (sentence.startswith(first) and rest.count(" ") > 5)
 
 
 def _in_step(word: str, first: str) -> str:
