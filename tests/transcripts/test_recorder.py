@@ -107,7 +107,8 @@ def test_a_goal_hint_is_the_requests_first_line_of_substance(request_text, hint)
     ("time", "timestamp"),
     [
         ("2026-03-01T09:00:00.250", "2026-03-01T09:00:00.25Z"),
-        ("2026-03-01 09:00:00+02:00", "2026-03-01T09:00:00+02:00"),
+        ("2026-03-01 09:00:00+02:00", "2026-03-01T07:00:00Z"),
+        ("2026-03-01T09:00:00+0530", "2026-03-01T03:30:00Z"),
         (86_400, "1970-01-02T00:00:00Z"),
         *((unreadable, None) for unreadable in ("yesterday", "", 1e30, float("nan"))),
     ],

@@ -150,7 +150,9 @@ def test_a_lost_result_does_not_hide_the_edits_after_it(read_bytes):
         (bytes(range(256)) * 9, "unknown format", True),
         (b"[" * 100_000, "nested too deeply", True),
         (b"FATM\x01\xff\xff\xff\xff", "a count of 4,294,967,295", True),
-        (gzip.compress(b"\n" * 40_000_000), "gzip data expands past the limit", True),
+        (gzip.compress(bytes(20_000_000), mtime=0), "gzip data expands past the limit", True),
+        (gzip.compress(b"{}\n" * 2_000_000, mtime=0), "unknown format", True),
+        (gzip.compress(b"//\n" * 2_000_000, mtime=0), "gzip data expands past the limit", True),
         (as_bytes([user("Hello"), assistant("Hello")]), "this claude-code log has no edits", False),
     ],
     ids=lambda value: str(value)[:24],
@@ -218,9 +220,10 @@ def test_a_file_of_entries_has_its_open_runs_ended(read_bytes):
     assert read_bytes(b"\n".join(map(encode_json, signed_records()[-2::-1])))[0][-1] == RECORDS[-1]
 
 
-def test_a_bad_record_is_an_error_at_its_line(read_bytes):
+@pytest.mark.parametrize("seq", [b"-5", b"NaN", b'"5"'])
+def test_a_bad_record_is_an_error_at_its_line(seq, read_bytes):
     good = encode_json(RECORDS[-1])
-    records, problems = read_bytes(b"\n".join([good, good.replace(b"5", b"-5"), b"{}", good]))
+    records, problems = read_bytes(b"\n".join([good, good.replace(b"5", seq), b"{}", good]))
     assert len(records) == 2
     assert [(line, message.partition(":")[0]) for line, message, _ in problems] == [
         ("2", "not a log entry"),

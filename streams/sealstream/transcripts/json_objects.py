@@ -29,6 +29,7 @@ class Damage(Struct, frozen=True):
 
     message: str
     is_unfinished: bool = False
+    is_limit: bool = False
 
 
 Found = tuple[int, dict[str, Any] | Damage]
@@ -146,7 +147,7 @@ def _next_sibling(text: str, start: int) -> int:
 
 def _damage(error: Exception, text: str, skipped: range, line: int, ends_file: bool) -> Found:
     if isinstance(error, RecursionError):
-        return line, Damage("JSON nested too deeply")
+        return line, Damage("JSON nested too deeply", is_limit=True)
     if not isinstance(error, json.JSONDecodeError):
         return line, Damage(str(error).partition(":")[0])
     if ends_file and skipped.stop == len(text) and text[skipped.start] == "{" and text.find("\n", error.pos) < 0:

@@ -1,9 +1,8 @@
 """Reads Sealstream's and Harn's own records, which need no importer."""
 
+import json
 from collections.abc import Callable, Iterator
 from typing import Any
-
-import msgspec
 
 from sealstream.errors import InvalidRecord
 from sealstream.model import limits
@@ -33,7 +32,8 @@ def own_record(value: dict[str, Any]) -> Record:
     decode = decoder_for(value)
     if decode is None:
         raise InvalidRecord("not an atom, a log entry, an observation or an intent")
-    return decode(msgspec.json.encode(value))
+    # msgspec would write NaN as null, and so turn a bad number into an absent one.
+    return decode(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode())
 
 
 class OpenRuns:

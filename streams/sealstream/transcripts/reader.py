@@ -59,9 +59,9 @@ class FileReader:
             )
         known = ", ".join(importer.name for importer in formats.IMPORTERS)
         message = f"unknown format; Sealstream reads atoms, entries, observations, intents, and logs of {known}"
-        if isinstance(first, Damage):
-            return Problem(f"{self.name}:{line}", f"{first.message}; {message}")
-        return Problem(self.name, message)
+        if not isinstance(first, Damage):
+            return Problem(self.name, message)
+        return Problem(f"{self.name}:{line}", first.message if first.is_limit else f"{first.message}; {message}")
 
     def _read(self, objects: Iterator[Found]) -> Iterator[Located]:
         if self.has_stopped:
@@ -77,7 +77,7 @@ class FileReader:
             if self.is_recognised:
                 self._report(Problem(f"{self.name}:{self._objects.line}", f"{error}; the rest is not read"))
             else:
-                self._unrecognised.append((self._objects.line, Damage(str(error))))
+                self._unrecognised.append((self._objects.line, Damage(str(error), is_limit=True)))
 
     def _recognise(self, found: Found) -> list[Found]:
         """Hold objects back until one shows the format."""

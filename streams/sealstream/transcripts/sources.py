@@ -18,6 +18,7 @@ STANDARD_INPUT = Path("-")
 # Logs shrink to a tenth or so, and a bomb to a thousandth.
 MAX_GZIP_RATIO = 200
 FREELY_UNZIPPED_BYTES = 16_000_000
+FREELY_UNZIPPED_LINES = 100_000
 
 _CHUNK_BYTES = 1 << 18
 _EVENT_FILE = re.compile(r"event-[0-9]+-[\w-]+\.json")
@@ -66,7 +67,7 @@ def _content(file: BinaryIO, name: str, report: Report) -> Iterator[bytes]:
 
 def _unzipped(chunks: Iterator[bytes], name: str, report: Report) -> Iterator[bytes]:
     inflater = zlib.decompressobj(_GZIP_WINDOW)
-    taken = given = 0
+    taken = given = lines = 0
     for data in chunks:
         content = b""
         while data or len(content) == _CHUNK_BYTES:
@@ -80,7 +81,9 @@ def _unzipped(chunks: Iterator[bytes], name: str, report: Report) -> Iterator[by
                 raise OSError(0, f"damaged gzip data ({str(error).rpartition(': ')[2]})") from None
             rest = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
             taken, given, data = taken + len(data) - len(rest), given + len(content), rest
-            if given > FREELY_UNZIPPED_BYTES + MAX_GZIP_RATIO * taken:
+            is_dense = given > MAX_GZIP_RATIO * taken
+            lines += content.count(b"\n") if is_dense else 0
+            if is_dense and (given > FREELY_UNZIPPED_BYTES or lines > FREELY_UNZIPPED_LINES):
                 raise TooLarge(
                     f"gzip data expands past the limit of {MAX_GZIP_RATIO} times; if it is a log, unzip it first"
                 )

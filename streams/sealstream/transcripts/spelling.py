@@ -23,14 +23,16 @@ def well_formed(text: str) -> str:
 
 
 def timestamp_of(time: Time) -> str | None:
-    """RFC 3339 text, or None for a time that is absent or cannot be read."""
+    """RFC 3339 text in UTC, or None for a time that is absent or cannot be read."""
     if time is None:
         return None
     try:
         if not isinstance(time, str):
             time = datetime.fromtimestamp(time, UTC).isoformat()
-        has_zone = time.endswith(("Z", "z")) or time[-6:-5] in ("+", "-")
-        return canonical_timestamp(time if has_zone else time + "Z")
+        if time.endswith(("Z", "z")):
+            return canonical_timestamp(time)
+        moment = datetime.fromisoformat(time)
+        return canonical_timestamp(moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).isoformat())
     except (InvalidRecord, ValueError, OverflowError, OSError):
         return None
 
