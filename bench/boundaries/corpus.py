@@ -1,5 +1,6 @@
 """The labelled runs, with the disputes that the real fold raises in them, so training and serving see the same."""
 
+import argparse
 import csv
 from pathlib import Path
 
@@ -57,6 +58,10 @@ class Recording:
     def classify(self, dispute: Dispute) -> Choice:
         self.disputes.append(dispute)
         return "split"
+
+
+def add_folder_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", nargs="?", type=Path, default=DEFAULT_FOLDER, help="default: ../shared/transcripts")
 
 
 def read_runs(folder: Path) -> list[Run]:

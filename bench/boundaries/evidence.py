@@ -16,6 +16,10 @@ def _without_hints(dispute: Dispute) -> Dispute:
     return replace(dispute, previous=previous, next=following)
 
 
+def whole(dispute: Dispute) -> Dispute:
+    return dispute
+
+
 def without_times(dispute: Dispute) -> Dispute:
     return _entries_without(dispute, timestamp=None)
 
@@ -49,7 +53,7 @@ def only_gaps(dispute: Dispute) -> Dispute:
 
 
 VIEWS: dict[str, Callable[[Dispute], Dispute]] = {
-    "the whole log": lambda dispute: dispute,
+    "the whole log": whole,
     "no times": without_times,
     "no paths": without_paths,
     "no text in entries": without_text,

@@ -1,8 +1,10 @@
 """Cues from what was done across a gap: time, turns, commands and files."""
 
+import functools
 import re
 from datetime import UTC, datetime
 from math import log1p
+from typing import Literal, NamedTuple
 
 from sealstream.classifiers.scene import Scene
 from sealstream.clustering.dispute import Dispute, LogItem
@@ -10,10 +12,20 @@ from sealstream.clustering.dispute import Dispute, LogItem
 # Beyond these the training data says nothing, so more counts for no more.
 _WIDEST_GAP = 300
 _LONGEST_SECONDS = 86_400
-_PATHS = 8
 
-_git_actions = re.compile(r"git (?:-[cC] \S{1,200} ){0,4}(commit|checkout -b|switch -c)").findall
-_test_marks = re.compile(r"^test_|[._-](?:test|spec)$|tests?$").sub
+_PATHS_AN_EDIT = 8
+_PATH_CHARACTERS = 200
+
+_commits = re.compile(r"git (?:-[cC] \S{1,200} ){0,4}commit").search
+_is_test = re.compile(r"(?:^|[/_.-])(?:tests?|specs?)[/_.-]|tests?\.(?:java|kt|cs|swift|php)$").search
+_is_aside = re.compile(r"^(?:/private)?/tmp/[^/]*$|\.claude/projects/|changeset|changelog").search
+_without_test_marks = re.compile(r"^test_|[._-](?:test|spec)$|(?<=.)tests?$").sub
+_PROSE = (".md", ".mdx", ".rst", ".txt", ".adoc")
+
+
+class _File(NamedTuple):
+    subject: str  # the same for a file and its test
+    kind: Literal["code", "test", "docs", "plan", "aside"]
 
 
 def distance(dispute: Dispute, scene: Scene) -> dict[str, float]:
@@ -35,32 +47,56 @@ def turns(scene: Scene) -> dict[str, float]:
 
 
 def commands(scene: Scene) -> dict[str, float]:
-    calls = [(at, item.entry.text) for at, item in enumerate(scene.between) if not item.entry.role and item.entry.text]
-    actions = [(at, action) for at, text in calls for action in _git_actions(text)]
-    commits = [at for at, action in actions if action == "commit"]
+    if not scene.between:
+        return {}
     is_alone = not scene.requests
+    first_request = len(scene.between) if is_alone else scene.requests[0]
+    unasked, asked = _calls(scene.between[:first_request]), _calls(scene.between[first_request:])
+    has_committed = bool(_commits(unasked))
     return {
-        "commit": bool(commits),
-        "own_commit": bool(commits) and (is_alone or commits[0] < scene.requests[0]),
-        "moved_on": bool(commits) and is_alone,
-        "branch": len(actions) > len(commits),
-        "task_done": is_alone and any(text.startswith("completed") or "[x]" in text for _, text in calls),
+        "own_commit": has_committed,
+        "moved_on": is_alone and has_committed,
+        "task_done": is_alone and ("\0completed" in unasked or "[x] " in unasked),
+        "shipping": "git push" in asked or "gh pr create" in asked,
     }
 
 
 def files(scene: Scene) -> dict[str, float]:
-    if not (scene.earlier_edits and scene.next_edit and (subjects := _subjects([scene.next_edit]))):
+    if not (scene.next_edit and (new := _files([scene.next_edit])) and (old := _files(scene.earlier_edits))):
         return {}
+    for_request = _files(scene.earlier_edits[: scene.edits_for_request or 1])
+    new_kinds, old_kinds = {file.kind for file in new}, {file.kind for file in old}
     return {
-        "same_file": not subjects.isdisjoint(_subjects(scene.earlier_edits[:1])),
-        "known_file": not subjects.isdisjoint(_subjects(scene.earlier_edits[: scene.edits_for_request])),
+        "known_file": not {file.subject for file in new}.isdisjoint([file.subject for file in for_request]),
+        "new_file": not scene.next_edit.atoms[0].deleted and "test" not in new_kinds and _is_unseen(scene, new - old),
+        "support": new_kinds <= {"test", "docs"} and "code" in old_kinds,
+        "plan": "plan" not in new_kinds and {file.kind for file in _files(scene.earlier_edits[:1])} == {"plan"},
+        "aside": new_kinds == {"aside"},
     }
 
 
-def _subjects(edits: list[LogItem]) -> set[str]:
-    """The files' names, made so that a file and its test have the same one."""
-    paths = {path for edit in edits for path in edit.entry.paths[:_PATHS]}
-    return {_test_marks("", path.replace("\\", "/").rpartition("/")[2].rsplit(".", 1)[0].lower()) for path in paths}
+def _calls(items: tuple[LogItem, ...]) -> str:
+    """The calls' text, each after a NUL. One search of the whole is quicker than one of each."""
+    return "\0" + "\0".join([item.entry.text for item in items if not item.entry.role])
+
+
+def _files(edits: list[LogItem]) -> set[_File]:
+    return {_file(path[-_PATH_CHARACTERS:]) for edit in edits for path in edit.entry.paths[:_PATHS_AN_EDIT]}
+
+
+def _is_unseen(scene: Scene, unedited: set[_File]) -> bool:
+    return bool(unedited - _files(list(scene.between[-_WIDEST_GAP:]))) if unedited else False
+
+
+@functools.lru_cache(4096)
+def _file(path: str) -> _File:
+    path = path.lower().replace("\\", "/")
+    subject = _without_test_marks("", path.rpartition("/")[2].rsplit(".", 1)[0])
+    if _is_aside(path):
+        return _File(subject, "aside")
+    if path.endswith(_PROSE):
+        return _File(subject, "plan" if "/plans/" in path or "plan" in re.split("[_.-]", subject) else "docs")
+    return _File(subject, "test" if _is_test(path) else "code")
 
 
 def _time_of(edit: LogItem) -> datetime | None:

@@ -79,12 +79,17 @@ class ChatClient:
         self._lock = threading.Lock()
         self._finalizer = weakref.finalize(self, self._session.close)
 
-    def complete(self, system: str, user: str, *, purpose: str, max_tokens: int, timeout: float) -> Reply:
-        """The model's reply, or a `ModelError`, within `timeout` seconds: queueing, connecting and retries included."""
+    def complete(
+        self, system: str, user: str, *, purpose: str, max_tokens: int, timeout: float, schema: object = None
+    ) -> Reply:
+        """The model's reply, or a `ModelError`, within `timeout` seconds: queueing, connecting and retries included.
+
+        A server that can will hold the reply to the JSON `schema`. Not all can, so check the reply all the same.
+        """
         started = time.monotonic()
         reply = Reply("")
         try:
-            reply = self._session.complete(system, user, max_tokens, timeout)
+            reply = self._session.complete(_request(system, user, max_tokens, schema), timeout)
         finally:
             self._record(purpose, reply, time.monotonic() - started)
         if not reply.text:
@@ -110,6 +115,13 @@ class ChatClient:
                 so_far.completion_tokens + reply.completion_tokens,
                 so_far.seconds + seconds,
             )
+
+
+def _request(system: str, user: str, max_tokens: int, schema: object) -> dict[str, object]:
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
+    request = {"messages": messages, "max_tokens": max_tokens, "temperature": 0}
+    form = {"type": "json_schema", "json_schema": {"name": "answer", "strict": True, "schema": schema}}
+    return {**request, "response_format": form} if schema else request
 
 
 def _check_url(url: str) -> None:

@@ -22,6 +22,7 @@ from sealstream.classifiers.chat import KEY_VARIABLE, ChatSettings, Reply
 from sealstream.errors import ModelError
 
 T = TypeVar("T")
+Request = dict[str, object]
 
 MAX_REPLY_BYTES = 1_000_000
 _FIRST_BACKOFF_SECONDS = 0.25
@@ -76,18 +77,17 @@ class ChatSession:
         self._url = settings.base_url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._quiet_until = 0.0
-        self._refused: set[str] = set()
+        self._refused: frozenset[str] = frozenset()
         self._closed = False
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._run, name="chat", daemon=True).start()
         self._http = self._submit(self._open(key)).result()
 
-    def complete(self, system: str, user: str, max_tokens: int, timeout: float) -> Reply:
+    def complete(self, request: Request, timeout: float) -> Reply:
         if self._closed:
             raise ModelError("the chat client is closed")
         started = time.monotonic()
-        messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
-        call = self._submit(self._retry(messages, max_tokens, started + timeout))
+        call = self._submit(self._retry(request, started + timeout))
         try:
             completion = call.result(min(timeout, threading.TIMEOUT_MAX))
         except (TimeoutError, concurrent.futures.CancelledError):
@@ -126,13 +126,13 @@ class ChatSession:
         await asyncio.gather(*calls, return_exceptions=True)
         await self._http.close()
 
-    async def _retry(self, messages: list[dict[str, str]], max_tokens: int, deadline: float) -> _Completion:
+    async def _retry(self, request: Request, deadline: float) -> _Completion:
         attempts = itertools.count()
         async with self._slots:
             while True:
                 await self._keep_quiet(deadline)
                 try:
-                    return await self._post(messages, max_tokens)
+                    return await self._post(request, self._refused)
                 except _PassingError as error:
                     attempt = next(attempts)
                     backoff = _FIRST_BACKOFF_SECONDS * 2 ** min(attempt, 6) * random.uniform(0.5, 1)
@@ -149,35 +149,36 @@ class ChatSession:
             raise ModelError("the chat server asked for a pause that ends after the deadline")
         await asyncio.sleep(self._quiet_until - time.monotonic())
 
-    async def _post(self, messages: list[dict[str, str]], max_tokens: int) -> _Completion:
-        refused = set(self._refused)
-        request = {"model": self._settings.model, "messages": messages, **_parameters(max_tokens, refused)}
+    async def _post(self, request: Request, refused: frozenset[str]) -> _Completion:
+        request = {"model": self._settings.model, **_without(request, refused)}
         try:
             async with self._http.post(self._url, json=request, allow_redirects=False) as response:
                 body = await _bounded_body(response)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise _PassingError(f"the connection to the chat server failed ({type(error).__name__})") from None
-        if response.status == 400 and (name := _faulty_parameter(body)) in {"max_tokens", "temperature"} - refused:
-            self._refused.add(name)
-            return await self._post(messages, max_tokens)
+        if response.status in (400, 422) and (name := _likely_fault(body)) in request:
+            return await self._post(request, refused | {name})
         _check_status(response)
+        self._refused |= refused
         try:
             return msgspec.json.decode(body, type=_Completion)
         except _UNREADABLE:
             raise _PassingError("the chat server's reply is not a chat completion") from None
 
 
-def _parameters(max_tokens: int, refused: set[str]) -> dict[str, int]:
-    """OpenAI's newer models refuse two parameters that every other server expects."""
-    limit = {"max_completion_tokens" if "max_tokens" in refused else "max_tokens": max_tokens}
-    return limit if "temperature" in refused else {**limit, "temperature": 0}
+def _without(request: Request, refused: frozenset[str]) -> Request:
+    kept = {name: value for name, value in request.items() if name not in refused}
+    if "max_tokens" in refused and "max_tokens" in request:
+        kept["max_completion_tokens"] = request["max_tokens"]
+    return kept
 
 
-def _faulty_parameter(body: bytes) -> str:
-    try:
-        return msgspec.json.decode(body, type=_Refusal).error.param or ""
-    except _UNREADABLE:
-        return ""
+def _likely_fault(body: bytes) -> str:
+    """OpenAI's newer models refuse two common parameters by name. Older servers refuse a schema, each in its own way."""
+    with contextlib.suppress(*_UNREADABLE):
+        if (name := msgspec.json.decode(body, type=_Refusal).error.param) in ("max_tokens", "temperature"):
+            return str(name)
+    return "response_format"
 
 
 async def _bounded_body(response: aiohttp.ClientResponse) -> bytes:

@@ -8,6 +8,7 @@ from sealstream.clustering.dispute import Dispute
 from sealstream.model.intent import Verdict
 
 _REASONS = 3
+_LEAST_PUSH = 0.01
 
 
 class LocalClassifier:
@@ -30,6 +31,13 @@ class LocalClassifier:
         # An exact sum, rounded, gives the same verdict whatever the order of the cues or the machine's last digit.
         probability = round((1 + math.tanh(math.fsum([model.bias, *pushes.values()]) / 2)) / 2, 3)
         is_split = probability >= model.threshold
-        strongest = sorted(pushes, key=pushes.__getitem__, reverse=is_split)[:_REASONS]
-        reasons = [CUES[cue].reason(is_split) for cue in strongest if pushes[cue] and (pushes[cue] > 0) == is_split]
-        return Verdict("split" if is_split else "merge", "local", self.version, probability, tuple(reasons))
+        return Verdict("split" if is_split else "merge", "local", self.version, probability, _reasons(pushes, is_split))
+
+
+def _reasons(pushes: dict[str, float], is_split: bool) -> tuple[str, ...]:
+    """The cues that pushed hardest towards the verdict."""
+    if is_split:
+        reasons = [(-push, CUES[cue].for_split) for cue, push in pushes.items() if push > _LEAST_PUSH]
+    else:
+        reasons = [(push, CUES[cue].for_merge) for cue, push in pushes.items() if push < -_LEAST_PUSH]
+    return tuple([reason for _, reason in sorted(reasons) if reason][:_REASONS])
