@@ -1,0 +1,46 @@
+"""Measures speed on a broker of its own, and prints a line of JSON for each trial. Linux only."""
+
+import argparse
+import contextlib
+import json
+import signal
+
+from bench.speed import trials
+from bench.speed.race import CONTENDERS, race
+from sealstream.kafka.broker import Broker
+
+TRIALS = {
+    trial.__name__: trial
+    for trial in (
+        race,
+        trials.latency,
+        trials.scaling,
+        trials.recovery,
+        trials.replay,
+        trials.labeller,
+        trials.idle,
+        trials.start,
+    )
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench.speed", description=__doc__)
+    parser.add_argument("trials", nargs="*", metavar="TRIAL", help=f"{', '.join(TRIALS)}; by default, all")
+    parser.add_argument("--bootstrap", metavar="HOST:PORT", help="use this broker")
+    parser.add_argument("--atoms", type=int, default=60_000)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", action="append", choices=CONTENDERS, help="race only these")
+    options = parser.parse_args()
+    if unknown := set(options.trials) - TRIALS.keys():
+        parser.error(f"no such trial: {', '.join(unknown)}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that no contender is left running
+    with contextlib.ExitStack() as stack:
+        bootstrap = options.bootstrap or stack.enter_context(Broker()).bootstrap_servers
+        for name in options.trials or TRIALS:
+            print(json.dumps({name: TRIALS[name](bootstrap, options)}), flush=True)
+
+
+if __name__ == "__main__":
+    main()
