@@ -12,7 +12,8 @@ from sealstream.kafka.broker_launch import IMAGE, KAFKA_VERSION, Java
 from sealstream.kafka.broker_process import claim
 from sealstream.kafka.clients import open_admin
 from sealstream.kafka.connection import Connection
-from tests.support.brokers import eventually, require_java
+from tests.support.brokers import require_java
+from tests.support.worker import wait_for
 
 
 def listening(servers):
@@ -53,7 +54,7 @@ def test_data_outlasts_a_stop_and_kafka_does_not_outlast_its_parent(tmp_path):
                 assert "kept" in admin.list_topics()
         finally:
             parent.kill()
-    eventually(lambda: not listening(servers))
+    wait_for(lambda: not listening(servers))
 
 
 def test_a_port_in_use_is_one_clear_line():

@@ -1,6 +1,8 @@
 import socket
+from unittest.mock import Mock
 
 import pytest
+from kafka.errors import KafkaConnectionError, TopicAuthorizationFailedError
 
 from sealstream.errors import BrokerError
 from sealstream.kafka import clients
@@ -34,3 +36,11 @@ def test_a_silent_server_is_given_up_on(monkeypatch, protocol):
 def test_one_live_server_is_enough(bootstrap_servers):
     with clients.open_admin(Connection(f"127.0.0.1:{free_ports(1)[0]},{bootstrap_servers}")) as admin:
         assert admin.describe_cluster()["brokers"]
+
+
+def test_only_a_passing_failure_is_tried_again_and_only_until_the_deadline():
+    assert clients.retrying(Mock(side_effect=[KafkaConnectionError(), "answer"])) == "answer"
+    with pytest.raises(TopicAuthorizationFailedError):
+        clients.retrying(Mock(side_effect=[TopicAuthorizationFailedError(), "answer"]))
+    with pytest.raises(KafkaConnectionError):
+        clients.retrying(Mock(side_effect=KafkaConnectionError()), seconds=0.05)

@@ -74,6 +74,12 @@ def test_a_kcat_file_gives_its_connection_properties_and_names_those_ignored(tmp
     assert "ignoring session.timeout.ms" in caplog.text
 
 
+def test_an_empty_file_is_warned_of(tmp_path, caplog):
+    (path := tmp_path / "kcat.conf").touch()
+    assert read_properties(path) == {}
+    assert "holds no properties" in caplog.text
+
+
 def test_a_line_that_is_no_property_is_placed_but_not_quoted(tmp_path):
     (path := tmp_path / "kcat.conf").write_text(f"sasl.password=\n{SECRET}\n")
     with pytest.raises(SettingsError, match=r"kcat.conf:2: expected key=value$"):

@@ -76,14 +76,15 @@ def test_what_has_expired_or_never_existed_is_named(connection):
 
 
 def test_every_codec_is_read_even_in_a_batch_past_the_fetch_size(connection):
+    """Each value is past the topic's limit, so it gets there only if it really is compressed."""
     sent = []
     for codec in ("gzip", "snappy", "lz4", "zstd"):
         producer = producer_for(connection, compression_type=codec, message_max_bytes=4_000_000)
         sent.append(codec.encode() * 500_000)
-        producer.produce(connection.topic("journal"), sent[-1], partition=0)
+        producer.produce(connection.topic("intents"), sent[-1], partition=0)
         assert producer.flush(60) == 0
     with Reader(connection) as reader:
-        assert values(reader.read("journal", 0)) == sent
+        assert values(reader.read("intents", 0)) == sent
 
 
 def test_keys_go_where_librdkafka_sends_them(connection):

@@ -8,7 +8,7 @@ from sealstream.kafka.clients import open_admin, open_producer
 from sealstream.kafka.reading import Reader
 from sealstream.kafka.topics import LAYOUT_KEY, TOPICS, check_topics, create_topics
 from sealstream.kafka.topics_guard import SETTINGS, Topic, dangers, doubts
-from tests.support.brokers import eventually
+from tests.support.worker import wait_for
 
 STORED_LAYOUT = Path(__file__).parents[1] / "stored/v1/layout.json"
 
@@ -68,13 +68,13 @@ def test_later_changes_that_would_lose_data_or_split_runs_are_refused(connection
     journal = connection.topic("journal")
     with open_admin(connection) as admin:
         admin.create_partitions({connection.topic("atoms"): 4})
-        eventually(lambda: "positions has 3 partitions and" in refusal(connection))
+        wait_for(lambda: "positions has 3 partitions and" in refusal(connection))
         admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, journal, {"cleanup.policy": "compact"})])
-        eventually(lambda: "journal is compacted" in refusal(connection))
+        wait_for(lambda: "journal is compacted" in refusal(connection))
         admin.create_partitions({journal: 4})
-        eventually(lambda: "has 4 partitions but was created with 3" in refusal(connection))
+        wait_for(lambda: "has 4 partitions but was created with 3" in refusal(connection))
         admin.delete_topics([journal])
-        eventually(lambda: f"has no topic {journal};" in refusal(connection))
+        wait_for(lambda: f"has no topic {journal};" in refusal(connection))
     with pytest.raises(BrokerError, match="journal was deleted"):
         create_topics(connection)
 

@@ -133,7 +133,7 @@ def _security(certificates: Path) -> dict[str, str]:
 
 
 def _add_user(connection: Connection) -> None:
-    """Give USER a password, and just the rights that docs/kafka.md lists."""
+    """Give USER a password, and rights over the names that start with PREFIX."""
     rights = {
         "TOPIC": ("CREATE", "DESCRIBE_CONFIGS", "READ", "WRITE"),
         "GROUP": ("READ",),
@@ -172,6 +172,7 @@ class _TokenHandler(BaseHTTPRequestHandler):
         known = login == f"{USER}:{PASSWORD}" and form.startswith(b"grant_type=client_credentials")
         status, body = answers[self.path] if known else (401, {})
         self.send_response(status)
+        self.send_header("Content-Type", "application/json")
         self.send_header("Location", "/token")
         self.end_headers()
         self.wfile.write(msgspec.json.encode(body))

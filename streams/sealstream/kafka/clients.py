@@ -2,8 +2,9 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
-from typing import Any
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import (
@@ -19,6 +20,8 @@ from kafka.protocol.metadata import MetadataRequest
 
 from sealstream.errors import BrokerError
 from sealstream.kafka.connection import Connection
+
+T = TypeVar("T")
 
 CONNECT_TIMEOUT_MS = 6_000
 
@@ -47,6 +50,18 @@ def broker_errors(action: str) -> Iterator[None]:
         yield
     except KafkaError as error:
         raise BrokerError(f"cannot {action}: {error}") from error
+
+
+def retrying(request: Callable[[], T], seconds: float = 20) -> T:
+    """Repeat a request through a passing failure: a cluster names a dead broker for some 9 s after its death."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return request()
+        except KafkaError as error:
+            if not error.retriable or time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
 
 
 def _open(client: type[Any], connection: Connection, options: dict[str, Any]) -> Any:

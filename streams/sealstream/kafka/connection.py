@@ -1,7 +1,7 @@
 """Where the cluster is, how to log in, and which topics are ours: set once, for every client."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -49,10 +49,9 @@ class Connection(msgspec.Struct, frozen=True):
             **security_options(self.properties),
         }
 
-    def __rich_repr__(self) -> Iterator[tuple[str, object]]:
-        yield "bootstrap_servers", self.bootstrap_servers
-        yield "prefix", self.prefix
-        yield "properties", dict.fromkeys(self.properties, "...")
+    def __rich_repr__(self) -> list[tuple[str, Any]]:
+        hidden = dict.fromkeys(self.properties, "...")
+        return [("bootstrap_servers", self.bootstrap_servers), ("prefix", self.prefix), ("properties", hidden)]
 
     def __repr__(self) -> str:
         return f"Connection({', '.join(f'{name}={value!r}' for name, value in self.__rich_repr__())})"

@@ -33,6 +33,8 @@ def read_properties(path: Path) -> dict[str, str]:
         for number, line in enumerate(lines, 1)
         if line.strip() and not line.lstrip().startswith("#")
     )
+    if not properties:
+        log.warning("%s holds no properties", path)
     known = {"bootstrap.servers", *PROPERTIES}
     if ignored := [name for name in properties if name not in known and not _ABOUT_SECURITY.match(name)]:
         log.warning("%s: ignoring %s", path, ", ".join(ignored))

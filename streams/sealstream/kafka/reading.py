@@ -2,15 +2,15 @@
 
 import contextlib
 import time
-from collections.abc import Iterable, Iterator
-from typing import Self
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
 
 import msgspec
 from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import OffsetOutOfRangeError
 
 from sealstream.errors import BrokerError
-from sealstream.kafka.clients import broker_errors, open_consumer
+from sealstream.kafka.clients import broker_errors, open_consumer, retrying
 from sealstream.kafka.connection import Connection
 
 # A wait for records that will never come ends only with the poll, and holds up the next request on its socket.
@@ -56,21 +56,16 @@ class Reader:
 
     def start_offsets(self, name: str) -> dict[int, int]:
         """For each partition, the first offset that has not expired."""
-        partitions = self._partitions(name)
-        with self._consumer(name) as consumer:
-            return _by_number(consumer.beginning_offsets(partitions))
+        return _by_number(self._ask(name, KafkaConsumer.beginning_offsets, self._partitions(name)))
 
     def end_offsets(self, name: str, *, committed: bool = True) -> dict[int, int]:
         """For each partition, where its first open transaction starts or, if not `committed`, where its log ends."""
-        partitions = self._partitions(name)
-        with self._consumer(name, "read_committed" if committed else "read_uncommitted") as consumer:
-            return _by_number(consumer.end_offsets(partitions))
+        return _by_number(self._ask(name, KafkaConsumer.end_offsets, self._partitions(name), committed=committed))
 
     def offsets_at(self, name: str, timestamp_ms: int) -> dict[int, int]:
         """For each partition, the first offset written at or after that time, or else its end."""
         partitions, ends = self._partitions(name), self.end_offsets(name)
-        with self._consumer(name) as consumer:
-            found = consumer.offsets_for_times(dict.fromkeys(partitions, max(timestamp_ms, 0)))
+        found = self._ask(name, KafkaConsumer.offsets_for_times, dict.fromkeys(partitions, max(timestamp_ms, 0)))
         return ends | _by_number({partition: at.offset for partition, at in found.items() if at})
 
     def read(self, name: str, partition: int, start: int | None = None, end: int | None = None) -> Iterator[Record]:
@@ -78,10 +73,10 @@ class Reader:
         source = TopicPartition(self._connection.topic(name), partition)
         if source not in self._partitions(name):
             raise BrokerError(f"{source.topic} has no partition {partition}")
-        with self._consumer(name) as consumer:
-            start = consumer.beginning_offsets([source])[source] if start is None else start
-            end = consumer.end_offsets([source])[source] if end is None else end
-            if start < end:
+        start = self._ask(name, KafkaConsumer.beginning_offsets, [source])[source] if start is None else start
+        end = self._ask(name, KafkaConsumer.end_offsets, [source])[source] if end is None else end
+        if start < end:
+            with self._consumer(name) as consumer:
                 yield from self._poll(consumer, source, start, end)
 
     def read_all(self, name: str) -> Iterator[Record]:
@@ -124,15 +119,19 @@ class Reader:
 
     def _partitions(self, name: str) -> list[TopicPartition]:
         topic = self._connection.topic(name)
-        with self._consumer(name) as consumer:
-            numbers = consumer.partitions_for_topic(topic)
+        numbers = self._ask(name, KafkaConsumer.partitions_for_topic, topic)
         if not numbers:
             raise BrokerError(f"the topic {topic} does not exist; run `sealstream topics create`")
         return [TopicPartition(topic, number) for number in sorted(numbers)]
 
+    def _ask(self, name: str, method: Callable[..., Any], argument: object, *, committed: bool = True) -> Any:
+        with self._consumer(name, committed=committed) as consumer:
+            return retrying(lambda: method(consumer, argument), self._patience)
+
     @contextlib.contextmanager
-    def _consumer(self, name: str, isolation: str = "read_committed") -> Iterator[KafkaConsumer]:
+    def _consumer(self, name: str, *, committed: bool = True) -> Iterator[KafkaConsumer]:
         """Lend a consumer that no other read is using."""
+        isolation = "read_committed" if committed else "read_uncommitted"
         idle = self._idle[isolation]
         consumer = idle.pop() if idle else self._open(isolation)
         try:

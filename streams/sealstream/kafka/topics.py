@@ -1,7 +1,6 @@
 """Creates the topics, and checks that they are safe to use."""
 
 import logging
-import time
 
 import msgspec
 from kafka import KafkaAdminClient
@@ -9,7 +8,7 @@ from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.errors import NoError, TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
 
 from sealstream.errors import BrokerError, SettingsError, StorageError
-from sealstream.kafka.clients import broker_errors, open_admin, open_producer
+from sealstream.kafka.clients import broker_errors, open_admin, open_producer, retrying
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.reading import Reader
 from sealstream.kafka.topics_guard import FOLLOWS, SETTINGS, Topic, dangers, doubts
@@ -128,27 +127,20 @@ def _create(admin: KafkaAdminClient, connection: Connection, counts: dict[str, i
 def _wait_until_served(admin: KafkaAdminClient, connection: Connection, names: list[str]) -> None:
     """A broker names a partition's leader before that leader has opened its log, but gives offsets only after."""
     admin.wait_for_topics([connection.topic(name) for name in names], _READY_SECONDS * 1000)
-    deadline = time.monotonic() + _READY_SECONDS
-    with Reader(connection) as reader:
-        while names:
-            try:
-                reader.end_offsets(names[-1])
-                names.pop()
-            except BrokerError:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.1)
+    with Reader(connection, _READY_SECONDS) as reader:
+        for name in names:
+            reader.end_offsets(name)
 
 
 def _count_brokers(admin: KafkaAdminClient) -> int:
-    return len(admin.describe_cluster()["brokers"])
+    return len(retrying(admin.describe_cluster)["brokers"])
 
 
 def _describe(admin: KafkaAdminClient, connection: Connection) -> dict[str, Topic]:
     """Those of our topics that exist, by short name."""
     names = {connection.topic(name): name for name in TOPICS}
     partitions = {}
-    for topic in admin.describe_topics(list(names)):
+    for topic in retrying(lambda: admin.describe_topics(list(names))):
         if for_code(topic["error_code"]) is TopicAuthorizationFailedError:
             raise BrokerError(f"this login may not describe {topic['name']}; allow it the topics {connection.prefix}.*")
         if topic["partitions"]:
@@ -156,7 +148,7 @@ def _describe(admin: KafkaAdminClient, connection: Connection) -> dict[str, Topi
     if not partitions:
         return {}
     resources = [ConfigResource(ConfigResourceType.TOPIC, topic) for topic in partitions]
-    settings = admin.describe_configs(resources, config_filter="all")["topic"]
+    settings = retrying(lambda: admin.describe_configs(resources, config_filter="all"))["topic"]
     return {
         name: Topic(
             topic,

@@ -21,7 +21,7 @@ class _AsyncTokens(AbstractTokenProvider):  # type: ignore[misc]
         self._tokens = tokens
 
     async def token(self) -> str:
-        return await asyncio.to_thread(self._tokens.token)
+        return str(await asyncio.to_thread(self._tokens.token))
 
     def extensions(self) -> dict[str, str]:
         return dict(self._tokens.extensions())
