@@ -1,0 +1,17 @@
+# Build from the top of the checkout: docker build -f deploy/Dockerfile -t sealstream:0.1.0 .
+
+# The full image has a compiler, for a platform where a dependency has no wheel.
+FROM python:3.11-bookworm AS build
+WORKDIR /source
+COPY pyproject.toml README.md ./
+COPY streams streams
+RUN python -m venv --without-pip /opt/sealstream && pip --python /opt/sealstream/bin/python install --no-cache-dir .
+
+FROM python:3.11-slim-bookworm
+COPY --from=build /opt/sealstream /opt/sealstream
+ENV PATH=/opt/sealstream/bin:$PATH HOME=/tmp PYTHONUNBUFFERED=1
+# A number, so that Kubernetes can tell that it is not root.
+USER 10001:10001
+WORKDIR /tmp
+ENTRYPOINT ["sealstream"]
+CMD ["worker"]

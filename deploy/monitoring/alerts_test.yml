@@ -1,0 +1,301 @@
+# Each alert fires on its fault, and stays quiet on the nearest healthy case. A sample is one minute.
+rule_files: [alerts.yml]
+
+tests:
+  - name: SealstreamNoWorkerReady fires
+    interval: 1m
+    input_series:
+      - series: sealstream_ready{job="s", process="0"}
+        values: 1x9 0x30
+    alert_rule_test:
+      - alertname: SealstreamNoWorkerReady
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { job: s, severity: critical }
+            exp_annotations:
+              summary: No worker is ready, so nothing is being sealed.
+              runbook: docs/operations.md#sealstreamnoworkerready
+
+  - name: SealstreamNoWorkerReady stays quiet
+    interval: 1m
+    input_series:
+      - series: sealstream_ready{job="s", process="0"}
+        values: 1x9 0x1 1x30
+    alert_rule_test:
+      - alertname: SealstreamNoWorkerReady
+        eval_time: 12m
+        exp_alerts: []
+
+  - name: SealstreamNoWorkerReady fires when every worker is gone
+    interval: 1m
+    input_series:
+      - series: sealstream_ready{job="s", process="0"}
+        values: 1x9 stale
+    alert_rule_test:
+      - alertname: SealstreamNoWorkerReady
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: No worker is ready, so nothing is being sealed.
+              runbook: docs/operations.md#sealstreamnoworkerready
+
+  - name: SealstreamWorkerRestarting fires
+    interval: 1m
+    input_series:
+      - series: sealstream_restarts_total{job="s", instance="a"}
+        values: 0+1x40
+    alert_rule_test:
+      - alertname: SealstreamWorkerRestarting
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { job: s, instance: a, severity: warning }
+            exp_annotations:
+              summary: A worker keeps restarting its processes.
+              runbook: docs/operations.md#sealstreamworkerrestarting
+
+  - name: SealstreamWorkerRestarting stays quiet
+    interval: 1m
+    input_series:
+      - series: sealstream_restarts_total{job="s", instance="a"}
+        values: 0x25 2x15
+    alert_rule_test:
+      - alertname: SealstreamWorkerRestarting
+        eval_time: 30m
+        exp_alerts: []
+
+  - name: SealstreamRecoverySlow fires
+    interval: 1m
+    input_series:
+      - series: sealstream_recovery_duration_seconds_count{job="s", stage="sealer"}
+        values: 3x25 6x15
+      - series: sealstream_recovery_duration_seconds_bucket{job="s", stage="sealer", le="30.0"}
+        values: 3x25 5x15
+    alert_rule_test:
+      - alertname: SealstreamRecoverySlow
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { job: s, stage: sealer, severity: warning }
+            exp_annotations:
+              summary: A partition took over 30 s to recover.
+              runbook: docs/operations.md#sealstreamrecoveryslow
+
+  - name: SealstreamRecoverySlow fires for a new worker
+    interval: 1m
+    input_series:
+      - series: sealstream_recovery_duration_seconds_count{job="s", stage="sealer"}
+        values: _x25 1x15
+      - series: sealstream_recovery_duration_seconds_bucket{job="s", stage="sealer", le="30.0"}
+        values: _x25 0x15
+    alert_rule_test:
+      - alertname: SealstreamRecoverySlow
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { job: s, stage: sealer, severity: warning }
+            exp_annotations:
+              summary: A partition took over 30 s to recover.
+              runbook: docs/operations.md#sealstreamrecoveryslow
+
+  - name: SealstreamRecoverySlow ends
+    interval: 1m
+    input_series:
+      - series: sealstream_recovery_duration_seconds_count{job="s", stage="sealer"}
+        values: 3x25 6x120
+      - series: sealstream_recovery_duration_seconds_bucket{job="s", stage="sealer", le="30.0"}
+        values: 3x25 5x120
+    alert_rule_test:
+      - alertname: SealstreamRecoverySlow
+        eval_time: 2h
+        exp_alerts: []
+
+  - name: SealstreamRecoverySlow stays quiet
+    interval: 1m
+    input_series:
+      - series: sealstream_recovery_duration_seconds_count{job="s", stage="sealer"}
+        values: 3x25 6x15
+      - series: sealstream_recovery_duration_seconds_bucket{job="s", stage="sealer", le="30.0"}
+        values: 3x25 6x15
+    alert_rule_test:
+      - alertname: SealstreamRecoverySlow
+        eval_time: 30m
+        exp_alerts: []
+
+  - name: SealstreamLagging fires
+    interval: 1m
+    input_series:
+      - series: sealstream_lag_records{job="s", stage="intake"}
+        values: 50000x40
+      - series: sealstream_records_total{job="s", stage="intake"}
+        values: 0+600x40
+    alert_rule_test:
+      - alertname: SealstreamLagging
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { job: s, stage: intake, severity: warning }
+            exp_annotations:
+              summary: A stage is more than five minutes of work behind.
+              runbook: docs/operations.md#sealstreamlagging
+
+  - name: SealstreamLagging stays quiet
+    interval: 1m
+    input_series:
+      - series: sealstream_lag_records{job="s", stage="intake"}
+        values: 50000x40
+      - series: sealstream_records_total{job="s", stage="intake"}
+        values: 0+600000x40
+    alert_rule_test:
+      - alertname: SealstreamLagging
+        eval_time: 30m
+        exp_alerts: []
+
+  - name: SealstreamTicksDelayed fires
+    interval: 1m
+    input_series:
+      - series: sealstream_tick_delay_seconds{job="s"}
+        values: 0+60x40
+    alert_rule_test:
+      - alertname: SealstreamTicksDelayed
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { job: s, severity: warning }
+            exp_annotations:
+              summary: The fold's clock stands still, so waiting and idle runs do not seal.
+              runbook: docs/operations.md#sealstreamticksdelayed
+
+  - name: SealstreamTicksDelayed stays quiet
+    interval: 1m
+    input_series:
+      - series: sealstream_tick_delay_seconds{job="s"}
+        values: 2x40
+    alert_rule_test:
+      - alertname: SealstreamTicksDelayed
+        eval_time: 30m
+        exp_alerts: []
+
+  - name: SealstreamInputExpired fires
+    interval: 1m
+    input_series:
+      - series: sealstream_rejected_records_total{job="s", reason="expired"}
+        values: 0x10 1x30
+    alert_rule_test:
+      - alertname: SealstreamInputExpired
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { job: s, severity: critical }
+            exp_annotations:
+              summary: Input expired before it was read.
+              runbook: docs/operations.md#sealstreaminputexpired
+
+  - name: SealstreamInputExpired fires for a new worker
+    interval: 1m
+    input_series:
+      - series: sealstream_rejected_records_total{job="s", reason="expired"}
+        values: _x10 1x30
+    alert_rule_test:
+      - alertname: SealstreamInputExpired
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { job: s, severity: critical }
+            exp_annotations:
+              summary: Input expired before it was read.
+              runbook: docs/operations.md#sealstreaminputexpired
+
+  - name: SealstreamInputExpired ends
+    interval: 1m
+    input_series:
+      - series: sealstream_rejected_records_total{job="s", reason="expired"}
+        values: 0x10 1x120
+    alert_rule_test:
+      - alertname: SealstreamInputExpired
+        eval_time: 2h
+        exp_alerts: []
+
+  - name: SealstreamInputExpired stays quiet
+    interval: 1m
+    input_series:
+      - series: sealstream_rejected_records_total{job="s", reason="expired"}
+        values: 0x40
+    alert_rule_test:
+      - alertname: SealstreamInputExpired
+        eval_time: 30m
+        exp_alerts: []
+
+  - name: SealstreamRecordsRejected fires
+    interval: 1m
+    input_series:
+      - series: sealstream_rejected_records_total{job="s", reason="untrusted"}
+        values: 0+2x40
+    alert_rule_test:
+      - alertname: SealstreamRecordsRejected
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { job: s, reason: untrusted, severity: warning }
+            exp_annotations:
+              summary: Records keep being rejected.
+              runbook: docs/operations.md#sealstreamrecordsrejected
+
+  - name: SealstreamRecordsRejected stays quiet
+    interval: 1m
+    input_series:
+      - series: sealstream_rejected_records_total{job="s", reason="untrusted"}
+        values: 0x26 9x14
+    alert_rule_test:
+      - alertname: SealstreamRecordsRejected
+        eval_time: 30m
+        exp_alerts: []
+
+  - name: SealstreamIntentsIncomplete fires
+    interval: 1m
+    input_series:
+      - series: sealstream_incomplete_intents_total{job="s"}
+        values: 0+10x40
+      - series: sealstream_sealed_intents_total{job="s"}
+        values: 0+100x40
+    alert_rule_test:
+      - alertname: SealstreamIntentsIncomplete
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { job: s, severity: warning }
+            exp_annotations:
+              summary: Over 5% of intents are sealed with a record missing.
+              runbook: docs/operations.md#sealstreamintentsincomplete
+
+  - name: SealstreamIntentsIncomplete stays quiet
+    interval: 1m
+    input_series:
+      - series: sealstream_incomplete_intents_total{job="s"}
+        values: 0+1x40
+      - series: sealstream_sealed_intents_total{job="s"}
+        values: 0+100x40
+    alert_rule_test:
+      - alertname: SealstreamIntentsIncomplete
+        eval_time: 30m
+        exp_alerts: []
+
+  - name: SealstreamClassifierFailing fires
+    interval: 1m
+    input_series:
+      - series: sealstream_verdicts_total{job="s", verdict="failure"}
+        values: 0+5x40
+      - series: sealstream_verdicts_total{job="s", verdict="merge"}
+        values: 0+5x40
+    alert_rule_test:
+      - alertname: SealstreamClassifierFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { job: s, severity: warning }
+            exp_annotations:
+              summary: Over 10% of disputes get no answer, and are split.
+              runbook: docs/operations.md#sealstreamclassifierfailing
+
+  - name: SealstreamClassifierFailing stays quiet
+    interval: 1m
+    input_series:
+      - series: sealstream_verdicts_total{job="s", verdict="failure"}
+        values: 0+1x40
+      - series: sealstream_verdicts_total{job="s", verdict="merge"}
+        values: 0+50x40
+    alert_rule_test:
+      - alertname: SealstreamClassifierFailing
+        eval_time: 30m
+        exp_alerts: []
