@@ -7,6 +7,7 @@ import click
 
 from sealstream.cli.connection_options import connection_options
 from sealstream.cli.key_options import key_options
+from sealstream.cli.progress import progress_line
 from sealstream.cli.settings import config_option
 from sealstream.cli.stopping import stop_on_signals
 from sealstream.cli.terminal import note
@@ -54,8 +55,6 @@ def _publish_once(
     end_runs: bool,
     only_new: bool,
 ) -> None:
-    from rich.console import Console
-
     from sealstream.kafka.producer import Producer
     from sealstream.kafka.publishing import publish_records
     from sealstream.kafka.receipts import Receipts
@@ -63,14 +62,14 @@ def _publish_once(
     with (
         Producer(connection, keys) as producer,
         Receipts(producer) if only_new else contextlib.nullcontext() as receipts,
-        Console(stderr=True).status("Publishing") as status,
+        progress_line() as show_progress,
     ):
         published = publish_records(
             producer,
             transcripts.read(files, end_runs=end_runs),
             receipts=receipts,
             report=transcripts.report,
-            progress=lambda so_far: status.update(f"Publishing: {so_far}"),
+            progress=lambda so_far: show_progress(f"Publishing: {so_far}"),
         )
     note(f"Published {published}.")
 

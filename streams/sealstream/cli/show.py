@@ -10,11 +10,13 @@ from sealstream.classifiers.choice import ClassifierSettings
 from sealstream.cli.classifier_options import classifier_options
 from sealstream.cli.connection_options import connection_options
 from sealstream.cli.fold_options import rule_options
-from sealstream.cli.intent_lines import SHORT_ID, intent_lines
+from sealstream.cli.intent_table import SHORT_ID
 from sealstream.cli.settings import config_option, json_option
-from sealstream.cli.terminal import note, printable
+from sealstream.cli.terminal import counted, note, printable
 from sealstream.cli.transcript_options import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.kafka.connection import Connection
+from sealstream.labels.records import IntentLabel
+from sealstream.model.intent import SealedIntent
 from sealstream.model.journal import FoldSettings
 from sealstream.operations.diff import FileDiff, LineKind
 from sealstream.operations.show import diff_from_records, diff_from_topics
@@ -58,12 +60,26 @@ def show(
     if as_json:
         click.echo(msgspec.json.encode(diff))
     else:
-        click.echo("\n".join(intent_lines(diff.intent, label)))
+        click.echo("\n".join(_heading(diff.intent, label)))
         for file in diff.files:
             click.echo("\n".join(_file_lines(file)))
     for atom_id in diff.missing:
         note(f"error: atom {atom_id} is missing, or fails its check")
     click.get_current_context().exit(1 if diff.missing or transcripts.errors else 0)
+
+
+def _heading(intent: SealedIntent, label: IntentLabel | None) -> Iterator[str]:
+    span, seal = intent.origin_transcript_span, intent.seal
+    fields = {
+        "title": label and label.title,
+        "kind": label and f"{label.action_type}/{label.domain}",
+        "goal": intent.goal_description,
+        "run": f"{intent.agent_run_id}, events {span.start_event_index}..{span.end_event_index}",
+        "for": ", ".join(intent.principals),
+        "sealed": f"by {seal.reason}, with {counted(len(intent.atoms), 'edit')}" + ", incomplete" * (not seal.complete),
+    }
+    yield click.style(f"intent  {intent.id}", fg="yellow")
+    yield from (f"{name:8}{printable(value)}" for name, value in fields.items() if value)
 
 
 def _file_lines(file: FileDiff) -> Iterator[str]:

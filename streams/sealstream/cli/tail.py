@@ -1,6 +1,7 @@
 """The `tail` command."""
 
 import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,6 @@ from sealstream.kafka.connection import Connection
 
 if TYPE_CHECKING:
     from sealstream.kafka.delivery import Delivery, FailedCheck
-    from sealstream.kafka.timely_labels import TimelyLabels
 
 
 @click.command()
@@ -73,35 +73,28 @@ def tail(
         path=path,
         on_failure=report,
     )
-    with stop_on_signals() as stop, subscription, _labels(connection, wanted=not (as_json or envelopes)) as labels:
-        if labels and not stop_at_end:
+    with stop_on_signals() as stop, subscription, _printer(connection, as_json, envelopes) as print_one:
+        if not (stop_at_end or as_json or envelopes):
             note(f"Waiting for intents on {connection.topic('intents')}. Ctrl-C stops.")
         while not subscription.done and not stop.is_set():
             subscription.trust = trust.current() if trust else None
-            printed = False
             for delivery in subscription.poll():
-                click.echo(_for_people(delivery, labels) if labels else _for_programs(delivery, envelopes))
-                printed = True
-            if group and printed:
-                subscription.commit()
-        if group:
+                print_one(delivery)
+                if group:
+                    subscription.commit()
+        if group:  # also past the records that were filtered out or failed
             subscription.commit()
     click.get_current_context().exit(1 if failures else 0)
 
 
-def _labels(connection: Connection, *, wanted: bool) -> "contextlib.AbstractContextManager[TimelyLabels | None]":
-    if not wanted:
-        return contextlib.nullcontext()
+@contextlib.contextmanager
+def _printer(connection: Connection, as_json: bool, envelopes: bool) -> Iterator[Callable[["Delivery"], None]]:
+    if as_json or envelopes:
+        yield lambda delivery: click.echo(delivery.envelope if envelopes else delivery.line)
+        return
+    from sealstream.cli.intent_table import IntentTable
     from sealstream.kafka.timely_labels import TimelyLabels
 
-    return TimelyLabels(connection)
-
-
-def _for_people(delivery: "Delivery", labels: "TimelyLabels") -> str:
-    from sealstream.cli.intent_lines import intent_lines
-
-    return "\n".join(intent_lines(delivery.intent, labels.get(delivery.intent.id, delivery.timestamp_ms / 1000)))
-
-
-def _for_programs(delivery: "Delivery", envelopes: bool) -> bytes:
-    return delivery.envelope if envelopes else delivery.line
+    table = IntentTable()
+    with TimelyLabels(connection) as labels:
+        yield lambda each: table.add(each.intent, labels.get(each.intent.id, sealed_at=each.timestamp_ms / 1000))

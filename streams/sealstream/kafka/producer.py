@@ -8,7 +8,7 @@ from kafka.errors import KafkaError
 from kafka.producer.future import FutureRecordMetadata
 
 from sealstream.errors import BrokerError, SettingsError, TooLarge
-from sealstream.kafka.clients import broker_errors, open_admin, open_producer
+from sealstream.kafka.clients import broker_errors, open_admin, open_producer, retrying
 from sealstream.kafka.connection import Connection
 from sealstream.model import limits
 from sealstream.model.atom import Atom, UnsignedAtom
@@ -143,7 +143,7 @@ class Producer:
 def _input_topic_ids(connection: Connection) -> tuple[str, ...]:
     """Kafka's ids for the input topics. A topic that is deleted and made again gets a new one."""
     with open_admin(connection) as admin, broker_errors("find the input topics"):
-        topics = admin.describe_topics([connection.topic("atoms"), connection.topic("tool-calls")])
+        topics = retrying(lambda: admin.describe_topics([connection.topic("atoms"), connection.topic("tool-calls")]))
     for topic in topics:
         if not topic["partitions"]:
             raise BrokerError(

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from sealstream.clustering.dispute import Classifier
-from sealstream.clustering.offline import OfflineFold
 from sealstream.clustering.outcomes import Sealed
 from sealstream.errors import InvalidRecord, NotFound, SettingsError
 from sealstream.kafka.connection import Connection
@@ -19,8 +18,9 @@ from sealstream.model.ids import RunId
 from sealstream.model.intent import Intent, SealedIntent
 from sealstream.model.journal import FoldSettings
 from sealstream.operations.diff import IntentDiff, diff_of
+from sealstream.operations.offline import cluster_files
 from sealstream.transcripts.atom_paths import AtomPaths
-from sealstream.transcripts.located import Located, Problem, Record, Report, raise_errors
+from sealstream.transcripts.located import Located, Problem, Report, raise_errors
 from sealstream.trust.dsse import Envelope
 
 if TYPE_CHECKING:
@@ -66,47 +66,62 @@ def diff_from_records(
     report: Report = raise_errors,
 ) -> tuple[IntentDiff, IntentLabel | None]:
     """The intent may be one of the records, or be among those that they fold to under these settings."""
-    prefix, contents = _checked(prefix), _Contents(OfflineFold(settings, classifier, keep_log=True))
-    found: dict[str, Sealed] = {}
-    for sealed in contents.intents(records, report):
-        if sealed.intent.id.startswith(prefix) and (sealed.log or sealed.intent.id not in found):
-            found[sealed.intent.id] = sealed
+    prefix, contents = _checked(prefix), _Contents()
+    outcomes = cluster_files(contents.sift(records, report), settings, classifier, keep_log=True, report=report)
+    folded = (outcome for outcome in outcomes if isinstance(outcome, Sealed))
+    found = {each.intent.id: each for each in folded if each.intent.id.startswith(prefix)}
+    for intent in contents.intents:
+        if intent.id.startswith(prefix):
+            found[intent.id] = Sealed(intent, found[intent.id].log if intent.id in found else ())
     absence = "is in these files; ids depend on --principal, --mask, --max-gap, --budget and --classifier"
     sealed = found[_only(found, prefix, absence)]
     label = label_intent(sealed.intent, sealed.log) if sealed.log else None
-    return diff_of(sealed.intent, contents.atoms, contents.paths[sealed.intent.run]), label
+    return diff_of(sealed.intent, contents.atoms_of(sealed.intent), contents.paths[sealed.intent.run]), label
 
 
 class _Contents:
-    """Folds records, and keeps the atoms that check out."""
+    """The atoms, their files and the saved intents among some records."""
 
-    def __init__(self, fold: OfflineFold) -> None:
-        self.atoms: dict[str, Atom | UnsignedAtom] = {}
+    def __init__(self) -> None:
+        self.intents: list[SealedIntent] = []
         self.paths: dict[RunId, AtomPaths] = defaultdict(AtomPaths)
-        self._fold = fold
+        self._copies: dict[str, list[Atom | UnsignedAtom]] = defaultdict(list)
 
-    def intents(self, records: Iterable[Located], report: Report) -> Iterator[Sealed]:
+    def sift(self, records: Iterable[Located], report: Report) -> Iterator[Located]:
+        """Take note of each record, and pass on those that are for the fold."""
         for record, place in records:
-            try:
-                yield from self._add(record)
-            except InvalidRecord as error:
-                report(Problem(place, str(error)))
-        yield from (outcome for outcome in self._fold.finish() if isinstance(outcome, Sealed))
+            if isinstance(record, Intent | Envelope):
+                try:
+                    self._keep(record)
+                except InvalidRecord as error:
+                    report(Problem(place, str(error)))
+                continue
+            if isinstance(record, Atom | UnsignedAtom):
+                self._copies[record.id].append(record)
+            elif isinstance(record, ToolCall):
+                self.paths[record.run].add(record)
+            yield Located(record, place)
 
-    def _add(self, record: Record) -> Iterator[Sealed]:
+    def atoms_of(self, intent: Intent) -> dict[str, Atom | UnsignedAtom]:
+        """A forged copy does not hide the real one."""
+        return {atom.id: atom for atom_id in intent.atoms for atom in self._copies[atom_id] if _is_sound(atom)}
+
+    def _keep(self, record: Intent | Envelope) -> None:
         if isinstance(record, Envelope):
             record.verify()
             record = decode_intent(record.body)
-        if isinstance(record, Intent):
-            record.verify()
-            if isinstance(record, SealedIntent):
-                yield Sealed(record)
-            return
-        yield from (outcome for outcome in self._fold.add(record) if isinstance(outcome, Sealed))
-        if isinstance(record, Atom | UnsignedAtom):
-            self.atoms[record.id] = record
-        elif isinstance(record, ToolCall):
-            self.paths[record.run].add(record)
+        record.verify()
+        if isinstance(record, SealedIntent):
+            self.intents.append(record)
+
+
+def _is_sound(atom: Atom | UnsignedAtom) -> bool:
+    try:
+        if isinstance(atom, Atom):
+            atom.verify()
+    except InvalidRecord:
+        return False
+    return True
 
 
 def _checked(prefix: str) -> str:

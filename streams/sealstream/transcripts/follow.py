@@ -10,6 +10,8 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sealstream.errors import FileError, InvalidRecord
 from sealstream.transcripts.events import DEFAULT_PRINCIPAL
 from sealstream.transcripts.located import Located, Problem, Report, raise_errors
@@ -55,7 +57,8 @@ class Follower:
             except FileNotFoundError:
                 del present[files[0]]
             except OSError as error:
-                log.forget()
+                if error.errno:  # damaged gzip data has none, and is not worth reading again
+                    log.forget()
                 self._report_once(Problem(name_of(files), str(error.strerror or error)))
             except InvalidRecord as error:
                 self._report_once(Problem(name_of(files), str(error)))
@@ -68,8 +71,7 @@ class Follower:
             yield from files_under(path, self._report_once) if os.path.isdir(path) else [path]  # noqa: PTH112
 
     def _report_once(self, problem: Problem) -> None:
-        """A warning only says that a file stops short, as a live one often does."""
-        if problem.is_error and problem not in self._reported:
+        if problem not in self._reported:
             self._reported.add(problem)
             self._report(problem)
 
@@ -94,8 +96,8 @@ class _Log:
             self._stamp, self._changed_at = stamp, min(time.time(), max(state.st_mtime for state in states))
             if not has_grown:
                 yield from self.finish()
-                self._reader, self._offset, self._tail = FileReader(name_of(files), self._runs, self._report), 0, b""
-            yield from self._feed(_rest_of(files[0], self._offset) if has_grown else chunks_of(files, self._report))
+                self._reader, self._offset, self._tail = FileReader(name_of(files), self._runs, self._tell), 0, b""
+            yield from self._feed(_rest_of(files[0], self._offset) if has_grown else chunks_of(files, self._tell))
         if self._reader:
             is_between_lines = self._reader.is_recognised and self._tail.endswith(b"\n")
             if time.time() - self._changed_at >= (IDLE_SECONDS if is_between_lines else SETTLING_SECONDS):
@@ -108,6 +110,11 @@ class _Log:
     def forget(self) -> None:
         """Try again at the next poll: a file can become readable without changing."""
         self._reader, self._stamp = None, []
+
+    def _tell(self, problem: Problem) -> None:
+        """A warning only says that a file stops short, as a live one does. A fault at its end may yet be mended."""
+        if problem.is_error:
+            self._report(replace(problem, is_error=self._reader is not None))
 
     def _has_grown(self, files: list[Path], stamp: list[tuple[int, int, int]]) -> bool:
         """Whether it is the same file, longer, and still has the bytes last read. A zipped one never passes."""
