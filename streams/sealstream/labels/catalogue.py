@@ -6,7 +6,9 @@ import msgspec
 from msgspec.structs import replace
 
 from sealstream.errors import FileError, SettingsError
+from sealstream.labels.audit import INTENT_TAXONOMY
 from sealstream.labels.corrections import Corrections
+from sealstream.labels.local import Local
 from sealstream.labels.policies.assistant import AssistantPolicy
 from sealstream.labels.policies.plain import Policy
 from sealstream.labels.policies.routing import RoutingPolicy
@@ -41,7 +43,7 @@ class Catalogue:
         self._lock = threading.Lock()
         for path in dict.fromkeys(settings.taxonomy_files):
             taxonomy = load_taxonomy(path)
-            if taxonomy.name in (*BUILT_IN, *self._entries):
+            if taxonomy.name in (*BUILT_IN, INTENT_TAXONOMY, *self._entries):
                 raise FileError(f"{path}: there is already a taxonomy named {taxonomy.name!r}; set another name")
             self._add(Policy(taxonomy))
         self.names = (*BUILT_IN, *self._entries)
@@ -69,5 +71,6 @@ class Catalogue:
 
     def _add(self, policy: Policy) -> None:
         taxonomy = policy.taxonomy
+        source = Rules(taxonomy) if self._settings.mode == "rules" else Local(taxonomy)
         corrections = {name: Corrections() for name in taxonomy.dimensions}
-        self._entries[taxonomy.name] = Entry(taxonomy, Rules(taxonomy), policy, corrections)
+        self._entries[taxonomy.name] = Entry(taxonomy, source, policy, corrections)

@@ -41,6 +41,11 @@ class Phrases:
         return found
 
 
+def opening_of(words: list[str]) -> int:
+    """Where the request starts, after any "could you please"."""
+    return next((index for index, word in enumerate(words) if word not in _COURTESIES), 0)
+
+
 def path_pattern(globs: Iterable[str]) -> re.Pattern[str]:
     """Matches a lower-cased path that fits one of the globs, at any depth."""
     forms = [form for glob in globs for form in (glob.lower(), f"*/{glob.lower()}")]
@@ -67,7 +72,7 @@ class Cues:
 
     def hits(self, wording: Wording) -> list[Hit]:
         """A longer cue is more specific and scores more, as does one that opens the request."""
-        opening = next((index for index, word in enumerate(wording.words) if word not in _COURTESIES), 0)
+        opening = opening_of(wording.words)
         scores = {
             cue: length * (OPENING_BONUS if start <= opening else 1)
             for cue, (start, length) in self._phrases.find(wording.words).items()

@@ -1,0 +1,76 @@
+"""What a trained model sees of a request. Training and labelling both come through here."""
+
+import functools
+from collections.abc import Iterator
+
+from sealstream.files import read_toml
+from sealstream.labels.cues import Hit, opening_of, totals
+from sealstream.labels.linear import FOLDER
+from sealstream.labels.vectors import meaning
+from sealstream.labels.wording import Wording
+from sealstream.labels.words import STOP_WORDS, stem
+
+HEAD_WORDS = 60
+TAIL_WORDS = 25
+
+_CLAUSE_ENDS = frozenset({".", ",", ":", ";", "?", "!", "so", "and"})
+
+
+class Features:
+    """Named features for the wording, and a vector for what its words mean.
+
+    Each word also has a part: its group (`@fault`), or itself if it is a stop word, or else `_`. Runs of parts catch
+    a turn of phrase whatever its subject, as `which @place` does.
+    """
+
+    def __init__(self, wording: Wording) -> None:
+        words = wording.words
+        words = words if len(words) <= HEAD_WORDS + TAIL_WORDS else words[:HEAD_WORDS] + words[-TAIL_WORDS:]
+        # Whether a person ends with a full stop says nothing about what they want.
+        words = words[:-1] if words and words[-1] in "?.!" else words
+        stems = ["0" if word[0].isdigit() else stem(word) for word in words]
+        parts = list(map(_part, words))
+        first, *later = _clause_openings(words)
+        kinds = [
+            (1.0, set(stems)),
+            (0.5, set(_runs(stems, 2))),
+            (1.5, {part for part in parts if part[0] == "@"}),
+            (0.6, {f"~{run}" for size in (2, 3) for run in _runs(["^", *parts, "$"], size)}),
+        ]
+        scale = 2 / (len(words) + 6) ** 0.5
+        self.named = {name: weight * scale for weight, names in kinds for name in names}
+        for row in stems, parts:
+            self.named |= {f"^{' '.join(row[first : first + size])}": 0.5 for size in (1, 2)}
+            self.named |= {f",{row[start]}": 0.5 for start in (first, *later) if start < len(row)}
+        self.named |= dict.fromkeys(wording.shapes, 0.7) | {f"length:{len(words).bit_length()}": 0.4}
+        self.vector = meaning(words)
+
+
+def cue_features(hits: list[Hit]) -> dict[str, float]:
+    return {f"cue:{value}": min(score, 4) / 4 for value, score in totals(hits).items()}
+
+
+def _runs(items: list[str], size: int) -> Iterator[str]:
+    return (" ".join(items[start : start + size]) for start in range(len(items) - size + 1))
+
+
+def _clause_openings(words: list[str]) -> list[int]:
+    starts = [0, *(index + 1 for index, word in enumerate(words) if word in _CLAUSE_ENDS)]
+    return [start + opening_of(words[start : start + 5]) for start in starts]
+
+
+def _part(word: str) -> str:
+    exact, by_stem = _groups()
+    if word in exact:
+        return exact[word]
+    if word in STOP_WORDS or not word[0].isalnum():
+        return word
+    return "0" if word[0].isdigit() else by_stem.get(stem(word), "_")
+
+
+@functools.cache
+def _groups() -> tuple[dict[str, str], dict[str, str]]:
+    groups = reversed(read_toml(FOLDER / "groups.toml").items())
+    exact = {word: f"@{name}" for name, words in groups for word in words.split()}
+    # "Mondays" and "told" are grouped for their very form, which "Monday" and "tell" do not share.
+    return exact, {stem(word): group for word, group in exact.items() if group not in ("@days", "@told", "@negation")}
