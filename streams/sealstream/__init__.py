@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from sealstream.kafka.run import Run as Run
     from sealstream.kafka.topics import create_topics as create_topics
     from sealstream.labels.engine import Labeller as Labeller
+    from sealstream.labels.intent import label_intent as label_intent
     from sealstream.labels.request import Correction as Correction
     from sealstream.labels.result import Label as Label
     from sealstream.labels.settings import LabelSettings as LabelSettings
@@ -47,7 +48,10 @@ if TYPE_CHECKING:
     from sealstream.model.intent import Verdict as Verdict
     from sealstream.model.journal import FoldSettings as FoldSettings
     from sealstream.operations.evaluate import evaluate as evaluate
+    from sealstream.operations.history_files import FileHistory as FileHistory
+    from sealstream.operations.history_topics import TopicHistory as TopicHistory
     from sealstream.operations.offline import cluster_files as cluster_files
+    from sealstream.operations.recall import recall_from as recall_from
     from sealstream.operations.verify import verify_files as verify_files
     from sealstream.processor.settings import WorkerSettings as WorkerSettings
     from sealstream.processor.worker import run_worker as run_worker
@@ -71,6 +75,7 @@ _NAMES_IN = {
     "kafka.run": "Run",
     "kafka.topics": "create_topics",
     "labels.engine": "Labeller",
+    "labels.intent": "label_intent",
     "labels.request": "Correction",
     "labels.result": "Label",
     "labels.settings": "LabelSettings",
@@ -81,7 +86,10 @@ _NAMES_IN = {
     "model.intent": "Intent Observation SealedIntent Span Verdict",
     "model.journal": "FoldSettings",
     "operations.evaluate": "evaluate",
+    "operations.history_files": "FileHistory",
+    "operations.history_topics": "TopicHistory",
     "operations.offline": "cluster_files",
+    "operations.recall": "recall_from",
     "operations.verify": "verify_files",
     "processor.settings": "WorkerSettings",
     "processor.worker": "run_worker",
