@@ -5,8 +5,7 @@ understand, because the log's own result says whether the patch applied.
 """
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+from collections.abc import Iterator
 
 from sealstream.transcripts.events import Edit, Replacement
 
@@ -14,6 +13,10 @@ BEGIN_PATCH = "*** Begin Patch"
 
 _FILE_HEADER = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.*)\n?(?:\*\*\* Move to: (.*)\n?)?", re.MULTILINE)
 _DIFF_HEADER = re.compile(r"^--- ([^\t\n]*+).*\n\+\+\+ ([^\t\n]*+).*\n(?=@@)", re.MULTILINE)
+# An empty line is context too: models leave out its space. A line that starts with a backslash takes back a newline.
+_HUNK = re.compile(r"^(?:[ +\\-].*+\n|\n)++", re.MULTILINE)
+_OLD_LINE = re.compile(r"^(?:[ -]|(?=\n))(.*+(?:\n(?!\\))?)", re.MULTILINE)
+_NEW_LINE = re.compile(r"^(?:[ +]|(?=\n))(.*+(?:\n(?!\\))?)", re.MULTILINE)
 _NO_FILE = "/dev/null"
 
 
@@ -26,8 +29,10 @@ def patch_edits(patch: str) -> tuple[Edit, ...]:
 
 def hunks(diff: str) -> tuple[Replacement, ...]:
     """The replacements in one file's part of a patch."""
-    lines = diff.removesuffix("\n").split("\n")
-    found = (_replacement(hunk) for is_hunk, hunk in groupby(lines, _is_hunk_line) if is_hunk)
+    found = (
+        Replacement("".join(_OLD_LINE.findall(hunk)), "".join(_NEW_LINE.findall(hunk)))
+        for hunk in _HUNK.findall(diff.removesuffix("\n") + "\n")
+    )
     return tuple(replacement for replacement in found if replacement.old != replacement.new)
 
 
@@ -35,7 +40,7 @@ def _apply_patch_edits(patch: str) -> Iterator[Edit]:
     parts = _FILE_HEADER.split(patch.partition("\n*** End Patch")[0])[1:]
     for action, path, moved_to, body in zip(parts[::4], parts[1::4], parts[2::4], parts[3::4], strict=True):
         if action == "Add":
-            added = "".join([line[1:] + "\n" for line in body.split("\n") if line.startswith("+")])
+            added = "".join([line[1:] + "\n" for line in body.split("\n") if line[:1] == "+"])
             yield Edit.whole(path.strip(), None, added)
         elif action == "Delete" or moved_to:
             yield Edit.whole(path.strip(), None, "")
@@ -51,22 +56,3 @@ def _unified_edits(diff: str) -> Iterator[Edit]:
             yield Edit.whole(old_path.removeprefix("a/"), "".join([hunk.old for hunk in replacements]), "")
         else:
             yield Edit(new_path.removeprefix("b/"), replacements, "" if old_path == _NO_FILE else None)
-
-
-def _is_hunk_line(line: str) -> bool:
-    return line[:1] in " +-\\"  # an empty line too: models leave out the space before empty context
-
-
-def _replacement(lines: Iterable[str]) -> Replacement:
-    old: list[str] = []
-    new: list[str] = []
-    sides: tuple[list[str], ...] = ()
-    for line in lines:
-        if line.startswith("\\"):  # "\ No newline at end of file"
-            for side in sides:
-                side[-1] = side[-1].removesuffix("\n")
-            continue
-        sides = (old,) if line.startswith("-") else (new,) if line.startswith("+") else (old, new)
-        for side in sides:
-            side.append(line[1:] + "\n")
-    return Replacement("".join(old), "".join(new))

@@ -77,7 +77,7 @@ def _as_object(arguments: object) -> Arguments:
 
 def _text(arguments: Arguments, spellings: tuple[str, ...]) -> str | None:
     for name in spellings:
-        if isinstance(value := arguments.get(name), str):
+        if name in arguments and isinstance(value := arguments[name], str):
             return value
     return None
 

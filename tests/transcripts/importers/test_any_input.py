@@ -56,7 +56,27 @@ def test_each_format_is_recognised_and_read(name):
     assert log.said[0] == ("user", "Fix the total")
     assert [(path, bool(inserted)) for _, path, _, inserted in log.edits] == [("app.py", True), ("check.py", True)]
     assert log.atoms[0].provenance.persona == name.split()[0]
-    assert import_bytes(json.dumps(LOGS[name], indent=2).encode("utf-16")) == log
+
+
+@pytest.mark.parametrize("name", LOGS)
+def test_a_log_saved_again_by_another_tool_gives_the_same_records(name):
+    with_fractions = json.loads(json.dumps(LOGS[name]), parse_int=float)
+    saved = json.dumps(with_fractions, indent=2, sort_keys=True).encode("utf-16")
+    assert import_bytes(saved) == imported(*LOGS[name])
+
+
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [
+        ("swe-agent", "swe-agent:de41d7acb9fd5921"),
+        ("mini-swe-agent", "mini-swe-agent:shop-7-2ba92d0fff6f8ca6"),
+        ("openhands evaluation", "openhands:shop-7-aa9376e05b7798b2"),
+        ("openhands v1", "openhands:04810ba47511c901"),
+        ("atif", "atif:s1-a8f660f4ac0b47e1"),
+    ],
+)
+def test_a_derived_run_id_never_changes(name, reference):
+    assert {call.transcript_ref for call in imported(*LOGS[name]).calls} == {reference}
 
 
 @pytest.mark.parametrize("name", [name for name, lines in LOGS.items() if len(lines) > 1])

@@ -106,9 +106,9 @@ class MiniSweAgent(Importer):
 
     def read(self, value: dict[str, Any]) -> Iterable[Event]:
         if "messages" not in value:
-            yield from self._bare_list.read(convert(value, _Message))
+            yield from self._bare_list.read(convert(value, _Message, strict=False))
             return
-        trajectory = convert(value, _Trajectory)
+        trajectory = convert(value, _Trajectory, strict=False)
         conversation = _Conversation(trajectory.instance_id)
         for message in trajectory.messages:
             yield from conversation.read(message)

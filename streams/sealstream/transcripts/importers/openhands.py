@@ -67,7 +67,7 @@ class _Log:
 
     def read(self, event: dict[str, Any]) -> Iterable[Event]:
         if not self._conversation:
-            start = convert(event, _Start)
+            start = convert(event, _Start, strict=False)
             run = derived_run(OpenHands.name, self._label, start.id, start.timestamp)
             if self._conversation_id:
                 run = RunId(f"{OpenHands.name}:{self._conversation_id}", self._conversation_id)

@@ -65,7 +65,7 @@ class Conversation:
         self._waiting: dict[int | None, Invocation] = {}
 
     def read(self, value: dict[str, Any]) -> Iterator[Event]:
-        event = convert(value, _Event)
+        event = convert(value, _Event, strict=False)  # data frames save whole numbers as 1.0
         if event.action and event.action not in _BOOKKEEPING:
             yield from self._action(event, event.action)
         elif event.observation and (invocation := self._waiting.pop(event.cause, None)):

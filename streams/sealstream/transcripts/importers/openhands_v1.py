@@ -65,7 +65,7 @@ class Conversation:
         elif kind == "ActionEvent":
             yield from self._action(convert(value, _Action))
         elif kind == "ObservationEvent" or kind in _REFUSALS:
-            outcome = convert(value, _Outcome)
+            outcome = convert(value, _Outcome, strict=False)
             if invocation := self._waiting.pop(outcome.tool_call_id, None):
                 yield _result(invocation, outcome.observation)
 
