@@ -76,6 +76,7 @@ def test_a_replacement_in_very_many_places_stays_small():
     "edits",
     [
         [Edit("f", (Replacement("a", "b" * 100_000, everywhere=True),), "a" * 100_000)],
+        [Edit("f", (Replacement("a", "aa", everywhere=True),) * 40, "a")],
         [Edit("f" * 900, ())] * 2_000,
     ],
 )
@@ -94,6 +95,7 @@ def test_a_call_past_a_limit_is_refused_and_changes_nothing(edits):
         ("Implement the following plan:\n\n# Plan: Retry uploads\n\n## Context", "Retry uploads"),
         ("can you take a look:\n\n1. **High:** the lock leaks", "High: the lock leaks"),
         ("parse_args drops flags", "parse_args drops flags"),
+        ("\u017fo .", None),
         ("修复登录错误", "修复登录错误"),
         ("word " * 50, "Word" + " word" * 19 + "…"),
         *((filler, None) for filler in ("", "yes", "Continue!", "let's do 2", "looks good, commit and push", "👍")),

@@ -38,7 +38,7 @@ def goal_hint(request: str) -> str | None:
         for lead in (_PLAN_LEAD, _LINE_LEAD):
             line = _without(lead, line)
         if not line.startswith("```") and _has_substance(line):
-            return _shorten(line)
+            return _shorten(line) or None
     return None
 
 
@@ -65,4 +65,4 @@ def _shorten(line: str) -> str:
         cut = line.rfind(" ", HINT_CHARACTERS // 2, HINT_CHARACTERS)
         line = line[: cut if cut > 0 else HINT_CHARACTERS - 1].rstrip(".,:; ") + "…"
     first_word = line.partition(" ")[0].replace("'", "").rstrip(",:")
-    return line[0].upper() + line[1:] if first_word.isalpha() and first_word.islower() else line
+    return line[:1].upper() + line[1:] if first_word.isalpha() and first_word.islower() else line

@@ -36,7 +36,7 @@ _TOKENS = tuple(
     )
 )
 # Every token is a long word, and most text has none.
-_WORDS_AS_X = bytes(ord("x" if re.match(rb"[\w./-]", bytes([byte])) else " ") for byte in range(256))
+_WORDS_AS_X = bytes(ord("x" if re.match(rb"[\w-]", bytes([byte])) else " ") for byte in range(256))
 _LONG_WORD = b"x" * 20
 _URL_PASSWORD = re.compile(rb"""://[^\s/:"'<>]*+:(?![$<{%])([^\s/"'<>]{1,256})@""")
 _AUTHORIZATION = re.compile(rb"(?:bearer|authorization[\"']?: ?[\"']?(?:basic|token)) ([\w.~+/=-]{16,}+)")
@@ -87,15 +87,16 @@ def is_env_file(path: str) -> bool:
 
 
 def _secrets(text: bytes) -> Iterator[_Span]:
+    # On bytes, `find` is quicker than `in`, which first tries its operand as a number.
     for cue, pattern in _TOKENS if text.translate(_WORDS_AS_X).find(_LONG_WORD) >= 0 else ():
         if text.find(cue) >= 0:
             yield from (match.span(1) for match in pattern.finditer(text))
-    if b"://" in text:
+    if text.find(b"://") >= 0:
         yield from (match.span(1) for match in _URL_PASSWORD.finditer(text))
-    if b"PRIVATE KEY" in text:
+    if text.find(b"PRIVATE KEY") >= 0:
         yield from _private_keys(text)
     lower = text.lower()
-    if b"bearer " in lower or b"authorization" in lower:
+    if lower.find(b"bearer ") >= 0 or lower.find(b"authorization") >= 0:
         yield from (match.span(1) for match in _AUTHORIZATION.finditer(lower) if not match[1].isalpha())
     for word, pattern in _ASSIGNMENTS:
         if lower.find(word) >= 0:

@@ -60,23 +60,24 @@ def _pieces(op: Op) -> Iterator[Op]:
 
 def _ops_in_file(edit: Edit, text: str, mask: Mask) -> list[Op] | None:
     ops: list[Op] = []
+    size = 0
     for change in edit.replacements:
         if change.old not in text:
             return None
+        count = text.count(change.old) if change.old and change.everywhere else 1
+        size += count * (len(change.old) + len(change.new)) + (len(text) if count > _MOST_PLACES else 0)
+        _check_size(size)
         if change.old == text:
-            _check_size(len(text) + len(change.new))
             ops += _rewrite(0, text, change.new, edit.path, mask)
             text = change.new
         else:
-            text = _replace(text, change, edit.path, mask, ops)
+            text = _replace(text, change, count, edit.path, mask, ops)
     return ops
 
 
-def _replace(text: str, change: Replacement, path: str, mask: Mask, ops: list[Op]) -> str:
-    """Add the ops of one replacement, and return the new text."""
+def _replace(text: str, change: Replacement, count: int, path: str, mask: Mask, ops: list[Op]) -> str:
+    """Add the ops of a replacement in its first `count` places, and return the new text."""
     old, new = change.old, change.new
-    count = text.count(old) if old and change.everywhere else 1
-    _check_size(count * (len(old) + len(new)))
     after = text.replace(old, new, count) if old else text + new
     if count > _MOST_PLACES:
         ops += _rewrite(0, text, after, path, mask)
