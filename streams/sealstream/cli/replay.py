@@ -1,0 +1,153 @@
+"""`sealstream replay`."""
+
+import contextlib
+import gc
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import islice
+
+import click
+import msgspec
+from click.core import ParameterSource
+
+from sealstream.classifiers.choice import ClassifierSettings
+from sealstream.cli.classifier_options import classifier_options
+from sealstream.cli.connection_options import connection_options
+from sealstream.cli.moment import Moment
+from sealstream.cli.progress import progress_line
+from sealstream.cli.replay_text import comparison_line, regrouping_lines, tally_of
+from sealstream.cli.settings import bundle, config_option, json_option
+from sealstream.cli.terminal import counted, note
+from sealstream.errors import SettingsError
+from sealstream.kafka.connection import Connection
+from sealstream.operations import replay as replaying
+from sealstream.operations.journal import Progress
+from sealstream.operations.replay import Replayed
+from sealstream.operations.replay_diff import Comparison, compare_replay
+from sealstream.operations.replay_selection import Selection
+from sealstream.operations.replay_topic import publish_replay
+from sealstream.operations.replay_what_if import Regrouping, WhatIf, replay_what_if
+
+_BAR_WIDTH = 30
+_ROWS_A_PAGE = 1_000
+_ALLOCATIONS_A_COLLECTION = 100_000  # as in the worker
+
+
+def _selection(
+    partition: tuple[int, ...],
+    run: tuple[str, ...],
+    from_offset: int,
+    to_offset: int | None,
+    since: datetime | None,
+    until: datetime | None,
+) -> Selection:
+    return Selection(
+        partitions=partition, runs=run, from_offset=from_offset, to_offset=to_offset, since=since, until=until
+    )
+
+
+_NATURAL = click.IntRange(min=0)
+_selection_options = bundle(
+    "selection",
+    _selection,
+    click.option("--partition", type=_NATURAL, multiple=True, help="Only this partition of the journal."),
+    click.option("--run", multiple=True, metavar="ID", help="Only this agent_run_id or transcript_ref."),
+    click.option("--from-offset", type=_NATURAL, default=0, help="Only intents sealed from this journal offset on."),
+    click.option("--to-offset", type=_NATURAL, help="Only intents sealed up to and at this journal offset."),
+    click.option("--since", type=Moment(), help="Only intents sealed since then: ISO 8601, or 2h for two hours ago."),
+    click.option("--until", type=Moment(), help="Only intents sealed before then."),
+)
+
+
+@click.command()
+@_selection_options
+@click.option("--diff", is_flag=True, help="List what differs from the published intents, and exit 1 if anything does.")
+@click.option("--to-topic", metavar="TOPIC", help="Publish the intents to this topic, and print none.")
+@click.option("--max-gap", type=_NATURAL, help="What if this had been the gap?")
+@click.option("--budget", type=_NATURAL, help="What if this had been each run's budget?")
+@classifier_options
+@json_option
+@connection_options
+@config_option
+def replay(
+    selection: Selection,
+    diff: bool,
+    to_topic: str | None,
+    max_gap: int | None,
+    budget: int | None,
+    classifier: ClassifierSettings,
+    as_json: bool,
+    connection: Connection,
+) -> None:
+    """Fold the journal again, read-only. With --json, print the very bytes that were published.
+
+    With --max-gap, --budget or --classifier, show which intents would merge or split. Those three count only on the
+    command line, so a worker's settings file never makes a replay a what-if.
+    """
+    context = click.get_current_context()
+    if diff and to_topic is not None:
+        raise SettingsError("give --diff or --to-topic, not both")
+    is_asked = context.get_parameter_source("classifier") is ParameterSource.COMMANDLINE
+    what_if = WhatIf(max_gap=max_gap, budget=budget, classifier=classifier if is_asked else None)
+    prints_intents = not diff and (as_json or to_topic is not None)
+    gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
+    with _progress_bar() as progress:
+        if what_if != WhatIf():
+            found = replay_what_if(connection, what_if, selection, progress=progress)
+            if not prints_intents:
+                differs = _print_regroupings((each for each in found if isinstance(each, Regrouping)), as_json)
+                context.exit(int(diff and differs))
+            replayed: Iterable[Replayed] = (each for each in found if isinstance(each, Replayed))
+        elif diff:
+            context.exit(int(_print_differences(compare_replay(connection, selection, progress=progress), as_json)))
+        else:
+            replayed = replaying.replay(connection, selection, keep_log=not prints_intents, progress=progress)
+        if to_topic is not None:
+            note(f"{counted(publish_replay(connection, to_topic, replayed), 'intent')} published to {to_topic}")
+        elif as_json:
+            for each in replayed:
+                click.echo(each.value)
+        else:
+            _print_table(iter(replayed))
+
+
+def _print_table(replayed: Iterator[Replayed]) -> None:
+    """A page at a time, so that each run's intents stand together without all of them being held."""
+    from sealstream.cli.intent_table import IntentTable
+    from sealstream.labels.intent import label_intent
+
+    table, count = IntentTable(), 0
+    while page := [(each.intent, label_intent(each.intent, each.log)) for each in islice(replayed, _ROWS_A_PAGE)]:
+        for intent, label in sorted(page, key=lambda row: row[0].run):
+            table.add(intent, label)
+        count += len(page)
+    note(f"{counted(count, 'intent')} replayed")
+
+
+def _print_differences(comparisons: Iterable[Comparison], as_json: bool) -> bool:
+    kinds, differs = Counter[str](), False
+    for each in comparisons:
+        kinds[each.kind] += 1
+        if each.differs:
+            differs = True
+            click.echo(msgspec.json.encode(each) if as_json else comparison_line(each))
+    note(f"The replay {'differs from' if differs else 'matches'} what was published: {tally_of(kinds)}")
+    return differs
+
+
+def _print_regroupings(regroupings: Iterable[Regrouping], as_json: bool) -> bool:
+    kinds, before, after = Counter[str](), 0, 0
+    for each in regroupings:
+        kinds[each.kind] += 1
+        before, after = before + len(each.before), after + len(each.after)
+        if each.kind != "same":
+            click.echo(msgspec.json.encode(each) if as_json else "\n".join(regrouping_lines(each)))
+    note(f"{counted(before, 'intent')} would be {after:,}: {tally_of(kinds)}")
+    return kinds.total() > kinds["same"]
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[Progress]:
+    with progress_line() as show:
+        yield lambda done, total: show(f"[{'#' * (_BAR_WIDTH * done // total):{_BAR_WIDTH}}] {done / total:.0%}")

@@ -1,0 +1,44 @@
+"""Publishes replayed intents to a topic that is not one of the product's own."""
+
+import re
+from collections.abc import Iterable
+
+from sealstream.errors import BrokerError, SettingsError
+from sealstream.kafka.clients import broker_errors, open_admin, open_producer, retrying
+from sealstream.kafka.connection import Connection
+from sealstream.kafka.headers import intent_headers
+from sealstream.kafka.topics import TOPICS
+from sealstream.operations.replay import Replayed
+
+_is_topic_name = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}").fullmatch
+
+
+def publish_replay(connection: Connection, topic: str, replayed: Iterable[Replayed]) -> int:
+    """With the sealer's keys and headers, but no signature. A missing topic is created. Returns how many were sent."""
+    if not _is_topic_name(topic):
+        raise SettingsError(f"a topic's name is 1 to 249 letters, digits, '.', '_' or '-', not {topic[:80]!r}")
+    if topic in map(connection.topic, TOPICS):
+        raise SettingsError(f"{topic} holds live data, and a replay never writes there; choose another topic")
+    count, errors = 0, list[Exception]()
+    with broker_errors(f"publish to {topic}"):
+        _create_if_missing(connection, topic)
+        with open_producer(connection, linger_ms=20, batch_size=256 * 1024) as producer:
+            for each in replayed:
+                sent = producer.send(topic, each.value, each.intent.run.key, intent_headers(each.intent))
+                sent.add_errback(errors.append)
+                count += 1
+                if count % 1_000 == 0:  # the producer's buffer has no limit of its own
+                    producer.flush()
+                if errors:
+                    break
+            producer.flush()
+    if errors:
+        raise BrokerError(f"cannot publish to {topic}: {errors[0]}; it now holds part of the replay")
+    return count
+
+
+def _create_if_missing(connection: Connection, topic: str) -> None:
+    with open_admin(connection) as admin:
+        if not retrying(lambda: admin.describe_topics([topic]))[0]["partitions"]:
+            admin.create_topics({topic: {"num_partitions": -1, "replication_factor": -1}})  # the broker's defaults
+            admin.wait_for_topics([topic])
