@@ -12,12 +12,16 @@ from pathlib import Path
 import pytest
 
 from sealstream.clustering.offline import fold_records
+from sealstream.kafka.atoms import atoms_of
 from sealstream.kafka.clients import open_admin
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.consumer import subscribe
 from sealstream.kafka.labels import send_labels
+from sealstream.kafka.producer import Producer
+from sealstream.kafka.run import Run
 from sealstream.kafka.topics import TOPICS, create_topics
 from sealstream.labels.intent import label_intent
+from sealstream.model.atom import apply_ops
 from sealstream.model.codec import decode_intent, encode_json
 from sealstream.model.journal import FoldSettings
 from sealstream.transcripts.records import read_records
@@ -93,6 +97,15 @@ def test_the_resume_example_makes_one_intent(live):
     exec(example("resume", live), {})
     (intent,) = sealed(live, 1, run="ticket-4711")
     assert (set(intent.paths), intent.seal.complete) == ({"server.toml", "README.md"}, True)
+
+
+def test_the_fetched_atoms_of_a_split_edit_apply_in_turn(live):
+    text = "".join(f"line {number}\n" for number in range(300_000))
+    with Producer(live) as producer, Run(producer, "large") as run:
+        ids = run.edit("large.txt", "", text)
+    atoms = atoms_of(live, *sealed(live, 1, run="large"))
+    assert len(ids) > 3 and tuple(atom.id for atom in atoms) == ids
+    assert apply_ops([op for atom in atoms for op in atom.ops], b"") == text.encode()
 
 
 def test_the_cloudevents_example_parses_what_the_worker_published(live, capsys):

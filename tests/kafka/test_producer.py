@@ -50,7 +50,7 @@ def test_a_run_is_numbered_signed_masked_split_and_ended(connection):
     assert [entry.seq for entry in entries] == [0, 1, 2, 3, 4] and isinstance(entries[-1], RunEnd)
     assert not any(secret.encode() in encode_json(record) for record in [*atoms, *entries])
     (intent,) = intents_of(atoms, entries)
-    assert intent.atoms == ids + last and intent.seal.complete
+    assert set(intent.atoms) == {*ids, *last} and intent.seal.complete
     assert (intent.goal_description, intent.principals) == ("Add the word list to the project", ("ada",))
 
 

@@ -49,6 +49,14 @@ def test_ops_that_follow_on_make_one_hunk_and_an_atom_with_none_an_empty_one():
     assert lines_of() == [[]]
 
 
+def test_the_atoms_of_one_call_are_shown_in_the_order_they_were_made():
+    edits = tuple(Edit.whole("a", "", str(number)) for number in range(20))
+    records = Recorder(RUN, principal="ada", persona="coder").tool_call(Call(RUN, "c", "edit", edits=edits))
+    (sealed,), atoms = fold_records(records, FoldSettings()), {atom.id: atom for atom in records[:-1]}
+    (file,) = diff_of(sealed.intent, atoms, AtomPaths()).files
+    assert [hunk.atom_id for hunk in file.hunks] == list(atoms) != list(sealed.intent.atoms)
+
+
 @pytest.mark.parametrize(
     ("paths", "is_listed", "expected"),
     [(("a", "b"), True, "b"), (("a",), True, "a"), (("a",), False, "a"), (("a", "b"), False, None), (None, True, None)],
@@ -83,7 +91,9 @@ def test_show_prints_a_diff_by_file_from_files_and_keeps_their_text_from_acting(
     assert body == [r"=== a\x1b[2J.py  +1 -1", "-x", r"+\x1b]0;title\x07", "=== b.py  +2 -1", "+y", "-y", "+z"]
 
     result = sealstream(None, *show, saved, "--json")
-    assert result.exit_code == 1 and json.loads(result.stdout)["missing"] == list(sealed.intent.atoms[1:])
+    assert result.exit_code == 1 and json.loads(result.stdout)["missing"] == [
+        atom_id for atom_id in sealed.intent.atoms if atom_id != signed[1].id
+    ]
     assert json.loads(result.stdout)["files"][0]["removed"] == 1  # the real atom, and not its forged copy
     assert sealstream(None, "show", "xyz", log, "--classifier", "none").exit_code == 2
 

@@ -12,11 +12,12 @@ from sealstream.model.codec import decode_atom
 from sealstream.model.ids import RunId
 from sealstream.model.intent import SealedIntent
 from sealstream.model.journal import AtomExcerpt, EntryExcerpt, RunEvent, RunEvents, decode_journal
+from sealstream.transcripts.atom_order import in_order_made
 from sealstream.transcripts.atom_paths import AtomPaths
 
 
 def atoms_of(connection: Connection, intent: SealedIntent) -> list[Atom]:
-    """The intent's atoms in order, each with its id and signatures checked. Raises `NotFound` if one is gone."""
+    """The intent's atoms in the order they apply, each one checked. Raises `NotFound` if one is gone."""
     with Reader(connection) as reader:
         atoms, _ = fetch_atoms(reader, intent)
     if missing := [atom_id for atom_id in intent.atoms if atom_id not in atoms]:
@@ -24,7 +25,7 @@ def atoms_of(connection: Connection, intent: SealedIntent) -> list[Atom]:
             f"{connection.topic('atoms')} has no sound copy of {len(missing):,} of the atoms of intent {intent.id}, "
             f"such as {missing[0]}"
         )
-    return [atoms[atom_id] for atom_id in intent.atoms]
+    return list(in_order_made(atoms[atom_id] for atom_id in intent.atoms))
 
 
 def fetch_atoms(reader: Reader, intent: SealedIntent) -> tuple[dict[str, Atom], AtomPaths]:

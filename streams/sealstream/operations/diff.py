@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from sealstream.model.atom import Atom, Op, UnsignedAtom
 from sealstream.model.intent import SealedIntent
+from sealstream.transcripts.atom_order import in_order_made
 from sealstream.transcripts.atom_paths import AtomPaths
 
 LineKind = Literal["added", "removed", "context", "skipped"]
@@ -53,7 +54,7 @@ class IntentDiff(Struct, frozen=True):
 
 def diff_of(intent: SealedIntent, atoms: Mapping[str, Atom | UnsignedAtom], paths: AtomPaths) -> IntentDiff:
     hunks: dict[str | None, list[Hunk]] = {}
-    for atom in (atoms[atom_id] for atom_id in intent.atoms if atom_id in atoms):
+    for atom in in_order_made(atoms[atom_id] for atom_id in intent.atoms if atom_id in atoms):
         hunks.setdefault(paths.path_of(atom), []).extend(
             Hunk(atom.id, atom.provenance.tool_call_id, offset, tuple(_lines(old, new)))
             for offset, old, new in _changes(atom.ops)
