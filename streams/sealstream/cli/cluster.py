@@ -37,7 +37,7 @@ def cluster(
     FILES are transcripts, folders of them, or JSON Lines of atoms and entries or of Harn observations. Give - to read
     standard input.
     """
-    records = _with_progress(transcripts.read(files))
+    records = with_progress(transcripts.read(files))
     outcomes = cluster_files(records, fold, classifier.load(), keep_log=not as_json, report=transcripts.report)
     sealed = (outcome for outcome in outcomes if isinstance(outcome, Sealed))
     if as_json:
@@ -59,7 +59,7 @@ def print_sealed(sealed: Iterable[Sealed]) -> None:
         note(f"{counted(len(rows), 'intent')} from {counted(edits, 'edit')} in {counted(runs, 'run')}")
 
 
-def _with_progress(records: Iterable[Located]) -> Iterator[Located]:
+def with_progress(records: Iterable[Located]) -> Iterator[Located]:
     with progress_line() as show:
         for number, located in enumerate(records, 1):
             if number % _RECORDS_A_STEP == 0:
