@@ -25,7 +25,7 @@ def fit(rows: list[dict[str, float]], truths: list[bool], folds: list[str]) -> R
     solution = _solve(inputs, targets, pull)
     return Regression(
         round(float(solution[0]), 3),
-        _threshold(_logistic(inputs @ solution)),
+        best_threshold(_logistic(inputs @ solution)),
         dict(zip(cues, (solution[1:] * scale).round(3).tolist(), strict=True)),
         dict(zip(cues, usual.round(3).tolist(), strict=True)),
     )
@@ -50,7 +50,7 @@ def _solve(inputs: np.ndarray, targets: np.ndarray, pull: float) -> np.ndarray:
     return solution
 
 
-def _threshold(chances: np.ndarray) -> float:
+def best_threshold(chances: np.ndarray) -> float:
     """For calibrated probabilities, F1 is highest at a threshold of half the best F1 that they promise."""
     found = np.sort(chances)[::-1].cumsum()
     return round(float(np.max(found / (np.arange(1, len(found) + 1) + found[-1]))), 2)

@@ -5,11 +5,13 @@ For each repository in turn, the common words, the weights, the penalty and the 
 
 import argparse
 from collections.abc import Callable, Hashable, Iterable
+from itertools import compress
 from pathlib import Path
 
 from bench.boundaries.corpus import Run, add_folder_argument, read_runs
 from bench.boundaries.evidence import VIEWS, whole
 from bench.boundaries.train import train
+from sealstream.classifiers.choice import DEFAULT_BUDGET
 from sealstream.classifiers.llm import is_sure
 from sealstream.classifiers.local import LocalClassifier
 from sealstream.classifiers.scene import Scene
@@ -19,6 +21,11 @@ from sealstream.operations.scores import Scores
 
 BUDGETS = (0, 1, 2, 4, 8, 16, 32, 64, 128)
 RUN_FOLDS = 10
+PARTS = {
+    "Repository": lambda run: run.repository,
+    "Owner": lambda run: "entireio" if run.repository.startswith("entireio/") else "the others",
+    "Agent": lambda run: run.file.partition("/")[0],
+}
 
 Splits = list[list[bool]]
 
@@ -40,10 +47,14 @@ def splits_of(verdicts: list[list[Verdict]]) -> Splits:
     return [[verdict.verdict == "split" for verdict in run] for run in verdicts]
 
 
-def score(
-    runs: list[Run], splits: Splits, budget: int = 64, wanted: Callable[[Run], bool] = lambda run: True
-) -> Scores:
-    return Scores.of([run.agreement(own, budget) for run, own in zip(runs, splits, strict=True) if wanted(run)])
+def score(runs: list[Run], splits: Splits, budget: int = DEFAULT_BUDGET) -> Scores:
+    return Scores.of([run.agreement(own, budget) for run, own in zip(runs, splits, strict=True)])
+
+
+def scores_by(part_of: Callable[[Run], str], runs: list[Run], splits: Splits) -> Iterable[tuple[str, Scores]]:
+    for part in sorted(set(map(part_of, runs))):
+        chosen = [part_of(run) == part for run in runs]
+        yield part, score(list(compress(runs, chosen)), list(compress(splits, chosen)))
 
 
 def spoke_and_moved(dispute: Dispute) -> bool:
@@ -109,11 +120,8 @@ def main() -> None:
         "the labels themselves": perfect,
     }
     print_table("Who answers", ((name, score(runs, splits)) for name, splits in answers.items()))
-    for title, key in (("Repository", lambda run: run.repository), ("Agent", lambda run: run.file.partition("/")[0])):
-        parts = sorted(set(map(key, runs)))
-        print_table(
-            title, ((part, score(runs, local, wanted=lambda run, p=part, k=key: k(run) == p)) for part in parts)
-        )
+    for title, part_of in PARTS.items():
+        print_table(title, scores_by(part_of, runs, local))
     views = ((name, score(runs, splits_of(verdicts_of(runs, models, view)))) for name, view in VIEWS.items())
     print_table("Evidence", views)
     pairs = (pair for run, own in zip(runs, verdicts, strict=True) for pair in zip(own, run.truths(), strict=True))

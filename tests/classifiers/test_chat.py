@@ -1,3 +1,4 @@
+import contextlib
 import email.utils
 import pickle
 import socket
@@ -201,3 +202,13 @@ def test_http_is_imported_late_and_an_open_client_exits_quietly():
         )
         done = subprocess.run([sys.executable, "-W", "error", "-c", program], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("hi\n", "")
+
+
+@pytest.mark.parametrize(("refusals", "is_sent_later"), [(1, False), (2, True)])
+def test_a_schema_is_dropped_for_good_only_if_that_helps(refusals, is_sent_later):
+    with FakeChat(*[Response(400)] * refusals, "hi") as chat:
+        client = ChatClient(chat.settings)
+        for _ in range(2):
+            with contextlib.suppress(ModelError):
+                client.complete("", "", purpose="test", max_tokens=1, timeout=30, schema={"type": "object"})
+    assert ["response_format" in request.body for request in chat.requests] == [True, False, is_sent_later]

@@ -174,7 +174,7 @@ def _without(request: Request, refused: frozenset[str]) -> Request:
 
 
 def _likely_fault(body: bytes) -> str:
-    """OpenAI's newer models refuse two common parameters by name. Older servers refuse a schema, each in its own way."""
+    """OpenAI's newer models refuse two common parameters by name. Older servers refuse a schema in many ways."""
     with contextlib.suppress(*_UNREADABLE):
         if (name := msgspec.json.decode(body, type=_Refusal).error.param) in ("max_tokens", "temperature"):
             return str(name)

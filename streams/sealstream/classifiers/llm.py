@@ -12,7 +12,7 @@ from sealstream.model.intent import Verdict
 
 PURPOSE = "boundary"
 _PROMPT_VERSION = 1  # raise it with any change to what the model is shown
-_MAX_TOKENS = 32
+_MAX_TOKENS = 64  # a small model may pad its JSON with white space
 _SCHEMA = {
     "type": "object",
     "properties": {"verdict": {"type": "string", "enum": ["merge", "split"]}},
@@ -37,6 +37,9 @@ _REQUESTS = 4
 _AT_EACH_END = 3
 _PATHS = 3
 _SHORT = 160
+
+# JSON lets these line breaks through. With no "<", text cannot spell most models' control tokens either.
+_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<\x85\u2028\u2029"}
 
 # The object that was asked for, or its word alone, perhaps as Markdown code. Nothing else may come with it.
 _as_verdict = re.compile(
@@ -90,9 +93,7 @@ def _question(dispute: Dispute) -> str:
         "events_between": dispute.gap,
         "next_edit": _edit(scene.next_edit) if scene.next_edit else dispute.next.goal_description,
     }
-    # With no "<", the text cannot spell one of the model's own control tokens either.
-    quoted = json.dumps(evidence, ensure_ascii=False).replace("<", "\\u003c")
-    return f"{quoted}\n\n{_QUESTION}"
+    return f"{json.dumps(evidence, ensure_ascii=False).translate(_ESCAPES)}\n\n{_QUESTION}"
 
 
 def _notable(scene: Scene) -> list[LogItem]:

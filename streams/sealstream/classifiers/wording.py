@@ -3,13 +3,14 @@
 import re
 import string
 from math import log1p, sqrt
+from typing import NamedTuple
 
 from sealstream.classifiers.scene import Scene
 from sealstream.clustering.dispute import Dispute, LogItem
 
 # Cutting bytes at a table is several times faster than a pattern. Names keep their underscores, so that `parse_date` is
 # one word, as `parseDate` is.
-_IN_A_WORD = frozenset(f"{string.ascii_letters}_".encode()) | frozenset(range(128, 256))
+_IN_A_WORD = frozenset(f"{string.ascii_letters}{string.digits}_".encode()) | frozenset(range(128, 256))
 _LOWER_OR_SPACE = bytes(byte if byte in _IN_A_WORD else ord(" ") for byte in range(256)).lower()
 
 _NEXT_TOPIC = frozenset(b"next now new another other also".split())
@@ -22,6 +23,23 @@ _ATOMS_AN_EDIT = 2
 _REQUESTS = 4
 _SHORT_REQUEST = 40
 _OPENING = 80
+_TOPICAL_SHARE = 0.25  # of a text's words, about this share are neither common nor repeats
+
+
+class _Echo(NamedTuple):
+    """The words of an earlier text that return later. That text is long, so making a set of it would be slow."""
+
+    words: set[bytes]
+    length: int
+
+    @classmethod
+    def of(cls, earlier: str, later: set[bytes]) -> "_Echo":
+        every = words(earlier)
+        return cls(later.intersection(every), len(every))
+
+    def within(self, later: set[bytes]) -> float:
+        """Roughly the root of a cosine, as the first few shared words say the most."""
+        return sqrt(len(self.words & later) / sqrt(self.length * _TOPICAL_SHARE * len(later)))
 
 
 def words(text: str) -> list[bytes]:
@@ -32,22 +50,21 @@ def overlap(scene: Scene, common: frozenset[bytes]) -> dict[str, float]:
     """How far the words before the gap return after it."""
     if not (scene.earlier_edits and scene.next_edit):
         return {}
-    old_code = _topic(_code(scene.earlier_edits[:_EDITS]), common)
-    old_talk = _topic(" ".join(scene.earlier_remarks), common)
-    old_request = _topic(scene.earlier_request, common)
     new_code = _topic(_code([scene.next_edit]), common)
     aim = _topic(scene.text_at(scene.remarks[-1:]), common)
     new = _topic(scene.text_at(scene.requests[-1:] + scene.reply), common).union(aim, new_code)
+    code = _Echo.of(_code(scene.earlier_edits[:_EDITS]), new)
+    talk = _Echo.of(" ".join(scene.earlier_remarks), new)
     pairs = {
-        "shared_words": (old_code, new),
-        "shared_code": (old_code, new_code),
-        "shared_talk": (old_talk, new),
-        "shared_request": (old_request, new),
-        "stated_aim": (old_code, aim),
+        "shared_words": (code, new),
+        "shared_code": (code, new_code),
+        "stated_aim": (code, aim),
+        "shared_talk": (talk, new),
+        "shared_request": (_Echo.of(scene.earlier_request, new), new),
     }
-    values = {cue: _likeness(before, after) for cue, (before, after) in pairs.items() if before and after}
-    if old_code:
-        novel = new - old_code - old_talk
+    values = {cue: echo.within(later) for cue, (echo, later) in pairs.items() if echo.length and later}
+    if code.length:
+        novel = new.difference(code.words, talk.words)
         values |= {"new_words": log1p(len(novel)), "new_code": log1p(len(novel & new_code))}
     return values
 
@@ -72,7 +89,8 @@ def hints(dispute: Dispute, common: frozenset[bytes]) -> dict[str, float]:
     old, new = dispute.previous.goal_description, dispute.next.goal_description
     if not (old and new):
         return {}
-    likeness = 1.0 if old == new else _likeness(_topic(old, common), _topic(new, common))
+    before, after = _topic(old, common), _topic(new, common)
+    likeness = 1.0 if old == new else sqrt(len(before & after) / sqrt(len(before) * len(after) or 1))
     return {"new_hint": old != new, "shared_hint": likeness}
 
 
@@ -82,8 +100,3 @@ def _code(edits: list[LogItem]) -> str:
 
 def _topic(text: str, common: frozenset[bytes]) -> set[bytes]:
     return set(words(text)) - common
-
-
-def _likeness(one: set[bytes], other: set[bytes]) -> float:
-    """The root of the cosine, as the first few shared words say the most."""
-    return sqrt(len(one & other) / sqrt(len(one) * len(other) or 1))

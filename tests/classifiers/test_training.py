@@ -1,0 +1,32 @@
+import pytest
+
+from bench.boundaries.corpus import DEFAULT_FOLDER, read_runs
+from sealstream.classifiers.local import LocalClassifier
+from sealstream.classifiers.weights import shipped_weights
+from sealstream.model.journal import FoldSettings
+from sealstream.operations.evaluate import Labelled
+from sealstream.operations.goals import read_goals
+
+pytestmark = pytest.mark.skipif(not DEFAULT_FOLDER.is_dir(), reason="the transcripts in ../shared are absent")
+
+
+@pytest.fixture(scope="module")
+def runs():
+    return read_runs(DEFAULT_FOLDER)
+
+
+def test_retraining_gives_the_shipped_weights(runs):
+    pytest.importorskip("numpy", reason="training needs the train extra")
+    from bench.boundaries.train import train
+
+    advice = "the cues or the importers changed: run python -m bench.boundaries.train, and score it again"
+    assert train(runs).version() == shipped_weights().version(), advice
+
+
+@pytest.mark.parametrize("budget", [0, 3, 64])
+def test_the_benchmark_scores_a_run_as_the_fold_would(runs, budget):
+    local, labelled = LocalClassifier(), Labelled.read(read_goals(DEFAULT_FOLDER / "goals.jsonl")[0])
+    splits = [local.classify(dispute).verdict == "split" for dispute in runs[0].disputes]
+    assert labelled.agreements(labelled.intents(FoldSettings(budget=budget), local)) == [
+        runs[0].agreement(splits, budget)
+    ]
