@@ -60,12 +60,8 @@ class Producer:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        try:
-            self.close()
-        except BrokerError:
-            if kind is not BrokerError:
-                raise
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def send(self, *records: Input) -> None:
         """Queue the records, in order. If one is too large or malformed, raise `InvalidRecord` and send none."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Self
 
-from sealstream.errors import BrokerError, SettingsError
+from sealstream.errors import SettingsError
 from sealstream.kafka.checkpoint import Checkpoint, find_checkpoint
 from sealstream.kafka.producer import Producer
 from sealstream.model.atom import UnsignedAtom
@@ -56,12 +56,8 @@ class Run:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        try:
-            self.close()
-        except BrokerError:
-            if kind is not BrokerError:
-                raise
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     @property
     def checkpoint(self) -> Checkpoint:
