@@ -72,7 +72,7 @@ def with_interval(right: int, count: int) -> str:
     """A share with its 95% Wilson interval."""
     middle = (right + 1.92) / (count + 3.84)
     half = 1.96 * math.sqrt(right * (count - right) / count + 0.96) / (count + 3.84)
-    return f"{right / count:.2f} ({middle - half:.2f} to {middle + half:.2f})"
+    return f"{right / count:.2f} ({max(middle - half, 0):.2f} to {middle + half:.2f})"
 
 
 def row(name: str, scored: list[tuple[Case, IntentLabel]], commonest: dict[str, str]) -> str:

@@ -1,4 +1,5 @@
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -109,7 +110,7 @@ def test_a_start_that_two_ids_share_is_refused():
 
 def test_order_and_repeats_change_nothing():
     intent, label, first = change(CRASH, "basket.py", name="run").sealed()[0].intent, STORED[1], STORED[2]
-    last = replace(first, id=record_id("last"), time="2026-03-02T00:00:00.000000Z", value="security")
+    last = replace(first, id=record_id("last"), time="2026-03-01T05:00:00-05:00", value="security")
     for order in itertools.permutations([intent, label, first, last]):
         index = Index()
         for each in order * 2:
@@ -163,6 +164,12 @@ def test_the_file_lasts_until_it_is_rebuilt_and_each_origin_and_version_has_its_
         assert count_after_opening(tmp_path, "a") == 0
     assert [count_after_opening(tmp_path, origin) for origin in "ab"] == [2, 0]
     assert count_after_opening(tmp_path, "a", rebuild=True) == 0
+
+
+def test_several_can_make_the_file_at_once(tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        origins = [str(number // 4) for number in range(40)]
+        assert set(pool.map(lambda origin: count_after_opening(tmp_path, origin), origins)) == {0}
 
 
 def test_a_damaged_file_is_built_again(tmp_path, caplog):

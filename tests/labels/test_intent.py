@@ -96,6 +96,8 @@ def test_with_no_words_the_files_give_the_title():
         ("Address the PR comments on the parser", "parser.go", "review", "backend"),
         ("Add tests for the date parser", "tests/test_dates.py", "test", "backend"),
         ("Fix the lint error", "tests/test_dates.py", "fix", "backend"),
+        ("Login crashes on an empty form", "views.py", "fix", "backend"),
+        ("Log each crash with its stack", "views.py", "implement", "backend"),
         ("Explain the retry settings", "docs/retries.md", "document", "documentation"),
         ("Deploy the worker to staging", "deploy/staging.yaml", "deploy", "devops"),
         ("Redact passwords from the request log", "server/logging.py", "implement", "security"),

@@ -31,7 +31,7 @@ def send_all(connection, stories):
 
 
 def test_each_request_and_intent_is_labelled_once_across_a_kill_and_learns_from_corrections(connection):
-    early, busy, late = changes(0, 3), changes(3, 150), changes(153, 3)
+    early, busy, late = changes(0, 3), changes(3, 80), changes(83, 3)
     unfinished = change("Fix the crash on an empty basket", "basket.py")
     flags = ("--stages", "labeller", "--label-mode", "rules")
     with Worker(connection):

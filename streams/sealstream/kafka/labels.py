@@ -25,6 +25,7 @@ from sealstream.labels.records import (
 
 _SEND_SECONDS = 30
 _POLL_SECONDS = 0.05
+_FRESH_SECONDS = 0.5  # so that a long list of intents does not cost a round trip each
 
 _log = logging.getLogger(__name__)
 
@@ -92,6 +93,7 @@ class IntentLabels:
         self._feed = LabelFeed(self._reader)
         self._labels: dict[str, IntentLabel] = {}
         self._corrections: dict[str, list[Correction]] = defaultdict(list)
+        self._fresh_until = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -102,13 +104,13 @@ class IntentLabels:
     def get(self, intent_id: str, wait: float = 0.0) -> IntentLabel | None:
         """None if there is no label after `wait` seconds: the labeller runs behind the sealer, or not at all."""
         label_id, deadline = intent_label_id(intent_id), time.monotonic() + wait
-        while label_id not in self._labels:
+        if time.monotonic() >= self._fresh_until:
             self._read()
-            if label_id not in self._labels:
-                if time.monotonic() >= deadline:
-                    return None
-                time.sleep(_POLL_SECONDS)
-        return corrected(self._labels[label_id], self._corrections.get(label_id, ()))
+        while label_id not in self._labels and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+            self._read()
+        label = self._labels.get(label_id)
+        return label and corrected(label, self._corrections.get(label_id, ()))
 
     def _read(self) -> None:
         for record in self._feed.read(holding=b'"intent'):
@@ -116,3 +118,4 @@ class IntentLabels:
                 self._labels.setdefault(record.id, replace(record, request="", summary="", reasons=()))
             elif isinstance(record, Correction):
                 self._corrections[record.label_id].append(record)
+        self._fresh_until = time.monotonic() + _FRESH_SECONDS

@@ -5,7 +5,15 @@ from collections.abc import Iterable
 from msgspec import ValidationError, convert
 from msgspec.structs import replace
 
-from sealstream.labels.records import BoundaryMark, Correction, IntentLabel, LabelRecord, RequestLabel, TokenUse
+from sealstream.labels.records import (
+    BoundaryMark,
+    Correction,
+    IntentLabel,
+    LabelRecord,
+    RequestLabel,
+    TokenUse,
+    seconds_of,
+)
 from sealstream.labels.result import Reading
 
 INTENT_TAXONOMY = "intent"
@@ -27,9 +35,14 @@ def classes_of(label: IntentLabel | RequestLabel) -> dict[str, Reading]:
         return {"label": Reading(label.label, label.confidence)}
 
 
+def in_order(corrections: Iterable[Correction]) -> list[Correction]:
+    """By time, since a topic's partitions can be read in any order."""
+    return sorted(corrections, key=lambda each: (seconds_of(each.time), each.id))
+
+
 def latest(corrections: Iterable[Correction]) -> dict[str, str]:
-    """The value of each corrected field. The last by time stands, in whatever order they were read."""
-    return {each.field: each.value for each in sorted(corrections, key=lambda each: (each.time, each.id))}
+    """The value of each corrected field. The last correction stands."""
+    return {each.field: each.value for each in in_order(corrections)}
 
 
 def corrected(label: IntentLabel, corrections: Iterable[Correction]) -> IntentLabel:

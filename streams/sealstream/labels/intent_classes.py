@@ -56,6 +56,7 @@ _FAULT = _words(r"""
     traceback exception conflicts? (not|isn't|doesn't|didn't|don't|won't)_work\w* hangs? stuck leak\w* typos? missing
     not_found \w*errors? segfault\w* unexpected\w* strange weird off_by_\w+ ignores
     lint(er|ing)? times?_out""")
+_MENDING = _words("fix(es)? bugs? missing wrong incorrect")
 _DIAGNOSIS = _words(r"""
     (real|the|a)_bug root_cause the_(issue|problem|culprit|cause|fix)(?=:|_is|_was) (found|see)_(it|the_(issue|problem))
     (apply|implement)_the_fix reproduc\w+ that's_(why|the_cause)""")
@@ -101,8 +102,10 @@ def action_votes(title: str, evidence: Evidence) -> Iterator[Vote]:
         yield Vote(action, 1.0, f"the commit's type is '{kind}'")
     yield from _cued("review", _REVIEW, title=(title, 2.5), request=(request, 2.6), reply=(reply, 0.9))
     yield from _cued("review", _GRADED, request=(request, 2.8))
-    yield from _cued("fix", _FAULT, title=(title, 0.4), request=(request, 0.8), reply=(reply, 0.4))
+    # "Login crashes" is a complaint, but "Log each crash" is not.
+    yield from _cued("fix", _FAULT, request=(request, 0.8 if verb else 1.1), reply=(reply, 0.4))
     yield from _cued("fix", _DIAGNOSIS, reply=(reply, 0.9), summary=(evidence.summary.lower(), 0.5))
+    yield from _cued("fix", _MENDING, title=(title, 0.4))
     if shares["test"] > 0.7:
         yield Vote("test", 1.4 * shares["test"], "the edits are to tests")
     if shares["test"] > 0.3 or not evidence.paths:

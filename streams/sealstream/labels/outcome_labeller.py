@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sealstream.classifiers.chat import ChatClient
 from sealstream.clustering.outcomes import Sealed, Settled
-from sealstream.labels.audit import INTENT_TAXONOMY
+from sealstream.labels.audit import INTENT_TAXONOMY, in_order
 from sealstream.labels.engine import Labeller
 from sealstream.labels.intent import label_intent
 from sealstream.labels.intent_lessons import Lessons
@@ -44,7 +44,7 @@ class OutcomeLabeller:
     def learn(self, corrections: Sequence[Correction]) -> None:
         teach(self._requests, corrections)
         with self._lock:
-            for each in sorted(corrections, key=lambda each: (each.time, each.id)):
+            for each in in_order(corrections):
                 if each.taxonomy == INTENT_TAXONOMY:
                     self._lessons.learn(each)
 

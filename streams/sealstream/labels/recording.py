@@ -7,6 +7,7 @@ import msgspec
 
 from sealstream.errors import SettingsError
 from sealstream.labels import request, result
+from sealstream.labels.audit import in_order
 from sealstream.labels.engine import Labeller
 from sealstream.labels.records import Correction, Disagreement, RequestLabel, TokenUse, now, record_id
 from sealstream.labels.wording import ends_of
@@ -53,7 +54,7 @@ def report_record(
 
 def teach(labeller: Labeller, corrections: Iterable[Correction]) -> None:
     """Those of other taxonomies are passed over, and so, with a warning, are those of a class that is gone."""
-    for each in sorted(corrections, key=lambda each: (each.time, each.id)):
+    for each in in_order(corrections):
         if each.taxonomy in labeller.taxonomies:
             try:
                 labeller.learn(request.Correction(each.taxonomy, each.text, each.value, each.field))

@@ -134,6 +134,22 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
+def seconds_of(time: str | datetime | None) -> float:
+    """Seconds since 1970: 0 for a time that is missing or unreadable. One with no zone is in UTC."""
+    try:
+        moment = time if isinstance(time, datetime) else datetime.fromisoformat(time or "")
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp()
+    except (ValueError, OverflowError):
+        return 0
+
+
+def time_of(seconds: float) -> datetime | None:
+    try:
+        return datetime.fromtimestamp(seconds, UTC) if seconds else None
+    except (ValueError, OverflowError):
+        return None
+
+
 def encode_label_record(record: LabelRecord) -> bytes:
     return msgspec.json.encode(record)
 

@@ -62,6 +62,6 @@ class LocalStore:
         try:
             return decode_label_record(text, f"{self.path}, byte {start:,}") if text else None
         except InvalidRecord as error:
-            if line.endswith(b"\n"):  # otherwise it is still being written
+            if line.endswith(b"\n") or b"\r" in line:  # otherwise it is still being written
                 _log.warning("%s", error)
             return None

@@ -22,14 +22,14 @@ class FileHistory(History):
 
     def __init__(
         self,
-        paths: Iterable[Path] = (),
+        paths: Iterable[str | Path] = (),
         store: LocalStore | None = None,
         recipe: Recipe | None = None,
         *,
         rebuild: bool = False,
         report: Report = raise_errors,
     ) -> None:
-        self._paths = list(dict.fromkeys(path.absolute() for path in paths))
+        self._paths = list(dict.fromkeys(Path(path).expanduser().absolute() for path in paths))
         self._store = store or LocalStore()
         self._recipe = recipe or Recipe()
         self._report = report

@@ -20,7 +20,7 @@ from sealstream.processor.lane import Lane, Output, Stage
 from sealstream.processor.settings import WorkerSettings
 
 _FIRST_LESSON_SECONDS = 120  # for the corrections in the whole `labels` topic
-_LESSON_SECONDS = 2  # and for those since the last batch
+_LESSON_SECONDS = 10  # and for those since the last batch
 
 
 def labeller_maker(settings: WorkerSettings) -> Callable[[Lane], Stage]:

@@ -5,9 +5,9 @@ import json
 import logging
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -103,7 +103,8 @@ class Index:
         database = sqlite3.connect(
             self.path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
-        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
+        _use_write_ahead_log(database)
+        database.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
         if not database.execute("PRAGMA user_version").fetchone()[0]:
             schema = _SCHEMA.read_text(encoding="utf-8")
             database.executescript(f"BEGIN IMMEDIATE; {schema} PRAGMA user_version = {VERSION}; COMMIT")
@@ -127,17 +128,17 @@ class Index:
         return StorageError(f"cannot use the index {self.path or 'in memory'}: {error}{remedy}")
 
 
-def seconds_of(time: str | datetime | None) -> float:
-    """A time as the index keeps it: 0 if it is missing or unreadable, and UTC if it has no zone."""
-    try:
-        moment = time if isinstance(time, datetime) else datetime.fromisoformat(time or "")
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp()
-    except (ValueError, OverflowError):
-        return 0
-
-
-def time_of(seconds: float) -> datetime | None:
-    return datetime.fromtimestamp(seconds, UTC) if seconds else None
+def _use_write_ahead_log(database: sqlite3.Connection) -> None:
+    """Readers then never wait for a writer. When two make the change at once, SQLite fails one without waiting."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            database.execute("PRAGMA journal_mode = WAL").fetchall()
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+        time.sleep(0.01)
 
 
 def _encodable(value: object) -> object:

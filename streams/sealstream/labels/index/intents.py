@@ -5,12 +5,12 @@ from datetime import datetime
 from msgspec import Struct
 
 from sealstream.labels.audit import corrected
-from sealstream.labels.index.database import Index, time_of
+from sealstream.labels.index.database import Index
 from sealstream.labels.index.query import Page, Where, paging, whole_id
 from sealstream.labels.index.trail import corrections_of, label_of
 from sealstream.labels.index.words import every_word
 from sealstream.labels.intent import label_intent
-from sealstream.labels.records import IntentLabel, intent_label_id
+from sealstream.labels.records import IntentLabel, intent_label_id, time_of
 from sealstream.model.codec import decode_intent
 from sealstream.model.ids import RunId
 from sealstream.model.intent import SealedIntent

@@ -7,7 +7,8 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from sealstream.errors import NotFound, SettingsError
-from sealstream.labels.index.database import Index, seconds_of
+from sealstream.labels.index.database import Index
+from sealstream.labels.records import seconds_of
 
 T = TypeVar("T")
 

@@ -77,3 +77,5 @@ CREATE TABLE IF NOT EXISTS classes (
     at REAL NOT NULL,
     PRIMARY KEY (label_id, field)
 ) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS classes_by_day
+    ON classes (taxonomy, field, value, CAST(at / 86400 AS INTEGER), at, confidence, corrected);

@@ -71,9 +71,14 @@ def tally_classes(
 ) -> list[ClassTally]:
     """A label counts at the time of what it labels, or failing that at its own."""
     where = _where(taxonomy, since, until)
+    days = (  # Summed in the order of an index first, which is several times quicker than sorting every label.
+        "SELECT taxonomy, field, value, at, count(*) AS count, sum(confidence) AS confidence,"
+        f" sum(corrected) AS corrected FROM classes {where}"
+        " GROUP BY taxonomy, field, value, CAST(at / 86400 AS INTEGER)"
+    )
     rows = index.rows(
-        f"SELECT taxonomy, field, {_START_OF[by]}, value, count(*), round(avg(confidence), 3), sum(corrected)"
-        f" FROM classes {where} GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 5 DESC, 4",
+        f"SELECT taxonomy, field, {_START_OF[by]}, value, sum(count), round(sum(confidence) / sum(count), 3),"
+        f" sum(corrected) FROM ({days}) GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 5 DESC, 4",
         *where.values,
     )
     return [ClassTally(*row) for row in rows]

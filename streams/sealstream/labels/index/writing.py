@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from sealstream.labels.audit import classes_of, corrected, latest, taxonomy_of
-from sealstream.labels.index.database import Index, seconds_of
+from sealstream.labels.index.database import Index
 from sealstream.labels.index.trail import corrections_of, label_of
 from sealstream.labels.index.words import searchable
 from sealstream.labels.intent_evidence import goal_hints
@@ -15,6 +15,7 @@ from sealstream.labels.records import (
     RequestLabel,
     encode_label_record,
     intent_label_id,
+    seconds_of,
     type_of,
 )
 from sealstream.model.codec import decode_intent, encode_json
