@@ -35,7 +35,7 @@ def all_lanes(reader: Reader) -> list[LaneId]:
 def read_positions(
     reader: Reader, connection: Connection, lanes: list[LaneId], ends: dict[int, int] | None = None
 ) -> dict[LaneId, Position]:
-    """Those of the lanes that have one. Up to the default `ends`, another lane's open transaction can hide the latest."""
+    """Of the lanes that have one. Without `ends`, another lane's open transaction can hide the latest."""
     return {
         lane: decode_position(value, f"{connection.topic('positions')}, for {lane},")
         for lane, value in stored_positions(reader, connection, lanes, ends).items()

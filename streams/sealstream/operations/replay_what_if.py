@@ -45,7 +45,7 @@ class WhatIf(Struct, frozen=True, kw_only=True):
 
 
 class Regrouping(Struct, frozen=True):
-    """The same atoms of a run, as the journal groups them and as they would be. `open`: one side has not sealed them."""
+    """The same atoms, as the journal groups them and as they would be. If `open`, one side has yet to seal some."""
 
     kind: Literal["same", "merge", "split", "regroup", "open"]
     run: RunId

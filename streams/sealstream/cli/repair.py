@@ -1,0 +1,113 @@
+"""`sealstream repair`."""
+
+from datetime import datetime
+
+import click
+import msgspec
+
+from sealstream.cli.connection_options import connection_options
+from sealstream.cli.moment import Moment
+from sealstream.cli.settings import config_option, json_option
+from sealstream.cli.terminal import counted, note
+from sealstream.kafka.connection import Connection
+from sealstream.kafka.topics_guard import INPUTS
+from sealstream.operations.repair_offsets import Move, Target, move_offsets
+from sealstream.operations.repair_positions import Recovered, recover_positions
+from sealstream.operations.repair_snapshots import rebuild_snapshots
+
+_partition_option = click.option("--partition", type=click.IntRange(min=0), multiple=True, help="Only this partition.")
+_yes_option = click.option("--yes", is_flag=True, help="Do it. Without this, only say what would be done.")
+_DRY_RUN = "A dry run: nothing was changed. Stop the workers, and add --yes."
+
+
+@click.group()
+def repair() -> None:
+    """Rebuild snapshots, move the intake's offsets, or recover lost positions.
+
+    None of them writes while a worker is live.
+    """
+
+
+@repair.command()
+@_partition_option
+@json_option
+@connection_options
+@config_option
+def snapshots(partition: tuple[int, ...], as_json: bool, connection: Connection) -> None:
+    """Rebuild the snapshots from the journal. Nothing is published."""
+    count = 0
+    for each in rebuild_snapshots(connection, partition):
+        line = (
+            f"{each.stage} partition {each.partition}: at offset {each.offset}, {counted(each.open_runs, 'open run')}"
+        )
+        click.echo(msgspec.json.encode(each) if as_json else line)
+        count += 1
+    note(f"Rebuilt {counted(count, 'set')} of snapshots.")
+
+
+def _target(ctx: click.Context, param: click.Parameter, text: str) -> Target:
+    if text in ("earliest", "latest"):
+        return "earliest" if text == "earliest" else "latest"
+    if text.isdecimal() and len(text) < 20:
+        return int(text)
+    try:
+        time: datetime = Moment().convert(text, param, ctx)
+    except click.BadParameter:
+        raise click.BadParameter(f"{text!r} is not earliest, latest, an offset or a time") from None
+    return time
+
+
+@repair.command()
+@click.option(
+    "--to",
+    "target",
+    required=True,
+    callback=_target,
+    metavar="earliest|latest|OFFSET|TIME",
+    help="Where to read on from. A time is ISO 8601, or 2h for two hours ago.",
+)
+@click.option("--topic", type=click.Choice(INPUTS), multiple=True, default=INPUTS, help="Only this input topic.")
+@_partition_option
+@_yes_option
+@json_option
+@connection_options
+@config_option
+def offsets(
+    target: Target, topic: tuple[str, ...], partition: tuple[int, ...], yes: bool, as_json: bool, connection: Connection
+) -> None:
+    """Move the intake's offsets. Input that is read again counts as repeats; input that is skipped is never sealed."""
+    for move in move_offsets(connection, target, topic, partition, confirmed=yes):
+        line = f"{move.topic} partition {move.partition}: {move.before} -> {move.after}, {_effect(move)}"
+        click.echo(msgspec.json.encode(move) if as_json else line)
+    note("The offsets are moved." if yes else _DRY_RUN)
+
+
+def _effect(move: Move) -> str:
+    if move.before > move.end:
+        return f"from past the end at {move.end}"
+    if move.after > move.before:
+        return f"skipping {counted(move.after - move.before, 'unread offset')}"
+    return f"reading {counted(move.before - move.after, 'offset')} again" if move.after < move.before else "no change"
+
+
+@repair.command()
+@_yes_option
+@json_option
+@connection_options
+@config_option
+def positions(yes: bool, as_json: bool, connection: Connection) -> None:
+    """Work out lost or damaged positions from what was published, so that no intent goes out twice."""
+    found = recover_positions(connection, confirmed=yes)
+    for each in found:
+        click.echo(msgspec.json.encode(each) if as_json else _recovered_line(each))
+    if found:
+        note(f"Recovered {counted(len(found), 'position')}." if yes else _DRY_RUN)
+    else:
+        note("No position is lost.")
+
+
+def _recovered_line(each: Recovered) -> str:
+    ahead = (
+        "to read its input again" if each.stage == "intake" else f"with {counted(each.intents_ahead, 'intent')} ahead"
+    )
+    return f"{each.stage} of {each.topic} partition {each.partition}: at offset {each.position.offset}, {ahead}"

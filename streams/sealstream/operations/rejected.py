@@ -1,0 +1,101 @@
+"""Reads the `rejected` topic."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from msgspec import Struct
+
+from sealstream.errors import NotFound
+from sealstream.kafka.connection import Connection
+from sealstream.kafka.reading import Reader, Record
+
+log = logging.getLogger(__name__)
+
+
+class Rejected(Struct, frozen=True):
+    """`id` is PARTITION:OFFSET in the `rejected` topic. A `truncated` record does not hold all of its original."""
+
+    id: str
+    timestamp_ms: int
+    reason: str
+    detail: str
+    source_topic: str
+    source_partition: int
+    source_offset: int
+    truncated: bool
+    key: bytes | None
+    value: bytes
+
+
+class RejectedFilter(Struct, frozen=True, kw_only=True):
+    """Passes a record that matches one value of each kind given."""
+
+    ids: tuple[str, ...] = ()
+    reasons: tuple[str, ...] = ()
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def passes(self, record: Rejected) -> bool:
+        seconds = record.timestamp_ms / 1000
+        return (
+            (not self.ids or record.id in self.ids)
+            and (not self.reasons or record.reason in self.reasons)
+            and (self.since is None or seconds >= self.since.timestamp())
+            and (self.until is None or seconds < self.until.timestamp())
+        )
+
+
+class ReasonTally(Struct, frozen=True):
+    reason: str
+    records: int
+
+
+ALL = RejectedFilter()
+
+
+def read_rejected(connection: Connection, chosen: RejectedFilter = ALL) -> Iterator[Rejected]:
+    """One partition after another, oldest first. At the end, raises `NotFound` if an id named no record."""
+    unseen = set(chosen.ids)
+    with Reader(connection) as reader:
+        for record in filter(None, map(_parsed, reader.read_all("rejected"))):
+            unseen.discard(record.id)
+            if chosen.passes(record):
+                yield record
+    if unseen:
+        raise NotFound(
+            f"{connection.topic('rejected')} has no record {min(unseen)}; `sealstream rejected` lists the ids"
+        )
+
+
+def tally_rejected(records: Iterable[Rejected]) -> list[ReasonTally]:
+    """The commonest reason first."""
+    return [ReasonTally(*pair) for pair in Counter(record.reason for record in records).most_common()]
+
+
+def _parsed(record: Record) -> Rejected | None:
+    """None, with a warning, for a stray write: it must not make the topic unreadable."""
+    headers = {name: (value or b"").decode(errors="replace") for name, value in record.headers}
+    try:
+        return Rejected(
+            f"{record.partition}:{record.offset}",
+            record.timestamp_ms,
+            headers["reason"],
+            headers["detail"],
+            headers["source-topic"],
+            _natural(headers["source-partition"]),
+            _natural(headers["source-offset"]),
+            "truncated" in headers,
+            record.key,
+            record.value or b"",
+        )
+    except (KeyError, ValueError):
+        log.warning("%s partition %d offset %d lacks a worker's headers", record.topic, record.partition, record.offset)
+        return None
+
+
+def _natural(text: str) -> int:
+    if not 0 <= (number := int(text)) < 2**63:
+        raise ValueError(text)
+    return number
