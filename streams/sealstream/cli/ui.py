@@ -1,0 +1,49 @@
+"""`sealstream ui`."""
+
+from pathlib import Path
+
+import click
+
+from sealstream.cli.history_options import HistorySource, history_options
+from sealstream.cli.key_options import FILE, trust_option
+from sealstream.cli.label_options import label_options
+from sealstream.cli.settings import config_option, setting
+from sealstream.cli.terminal import note
+from sealstream.labels.settings import LabelSettings
+from sealstream.transcripts.sample import SAMPLE
+
+
+@click.command()
+@click.argument("files", nargs=-1, type=click.Path(exists=True, path_type=Path), metavar="[FILE]...")
+@click.option("--sample", is_flag=True, help="Show the bundled sample transcript.")
+@setting("--host", default="127.0.0.1", help="The address to listen on. Any but loopback needs a token.")
+@setting("--port", type=click.IntRange(0, 65_535), default=8420, help="The port to listen on; 0 takes a free one.")
+@setting("--token-file", type=FILE, help="Ask every visitor for the token in this file.  [default: $SEALSTREAM_TOKEN]")
+@setting("--allow-host", "names", multiple=True, help="Another name that the server is reached by. May be repeated.")
+@trust_option
+@history_options
+@label_options
+@config_option
+def ui(
+    files: tuple[Path, ...],
+    sample: bool,
+    host: str,
+    port: int,
+    token_file: Path | None,
+    names: tuple[str, ...],
+    trust_file: Path | None,
+    source: HistorySource,
+    labelling: LabelSettings,
+) -> None:
+    """Serve the web view and the HTTP API, over the files or folders named, or else over the topics."""
+    from sealstream.trust.trust_file import Trust
+    from sealstream.web.access import Access, read_token
+    from sealstream.web.origins import FileOrigin, TopicOrigin
+    from sealstream.web.server import serve
+
+    access = Access(host, port, names, read_token(token_file))
+    trust = Trust.load(trust_file) if trust_file else None
+    files += (SAMPLE,) if sample else ()
+    with source.of_files(files, labelling) if files else source.of_topics() as history:
+        origin = FileOrigin(history.index, source.recipe()) if files else TopicOrigin(source.connection)
+        serve(history, origin, access, labelling, trust, lambda url: note(f"the web view is at {url}"))
