@@ -102,7 +102,7 @@ def test_a_call_that_made_no_edit_is_counted_and_named(goals):
     ("text", "message"),
     [
         ("", "no goal lists a tool call"),
-        (f"{LINE}\n{{", "goals.jsonl:2: not a transcript's goals"),
+        (f"{LINE}\n{{", "goals.jsonl:2: not one line of JSON"),
         ('{"file": "run.jsonl"}', "missing required field `goals`"),
         (f"{LINE}\n{LINE}", "already has goals"),
         (LINE.replace("theme", "fix"), "fix is in two goals"),

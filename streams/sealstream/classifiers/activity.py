@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from math import log1p
 from typing import Literal, NamedTuple
@@ -13,7 +14,7 @@ from sealstream.clustering.dispute import Dispute, LogItem
 _WIDEST_GAP = 300
 _LONGEST_SECONDS = 86_400
 
-_PATHS_AN_EDIT = 8
+_PATHS_A_CALL = 8
 _PATH_CHARACTERS = 200
 
 _commits = re.compile(r"git (?:-[cC] \S{1,200} ){0,4}commit").search
@@ -65,10 +66,11 @@ def files(scene: Scene) -> dict[str, float]:
     if not (scene.next_edit and (new := _files([scene.next_edit])) and (old := _files(scene.earlier_edits))):
         return {}
     for_request = _files(scene.earlier_edits[: scene.edits_for_request or 1])
+    only_adds = not scene.next_edit.atoms[0].deleted
     new_kinds, old_kinds = {file.kind for file in new}, {file.kind for file in old}
     return {
         "known_file": not {file.subject for file in new}.isdisjoint([file.subject for file in for_request]),
-        "new_file": not scene.next_edit.atoms[0].deleted and "test" not in new_kinds and _is_unseen(scene, new - old),
+        "new_file": only_adds and "test" not in new_kinds and bool(new - old - _files(scene.between)),
         "support": new_kinds <= {"test", "docs"} and "code" in old_kinds,
         "plan": "plan" not in new_kinds and {file.kind for file in _files(scene.earlier_edits[:1])} == {"plan"},
         "aside": new_kinds == {"aside"},
@@ -80,12 +82,8 @@ def _calls(items: tuple[LogItem, ...]) -> str:
     return "\0" + "\0".join([item.entry.text for item in items if not item.entry.role])
 
 
-def _files(edits: list[LogItem]) -> set[_File]:
-    return {_file(path[-_PATH_CHARACTERS:]) for edit in edits for path in edit.entry.paths[:_PATHS_AN_EDIT]}
-
-
-def _is_unseen(scene: Scene, unedited: set[_File]) -> bool:
-    return bool(unedited - _files(list(scene.between[-_WIDEST_GAP:]))) if unedited else False
+def _files(calls: Sequence[LogItem]) -> set[_File]:
+    return {_file(path[-_PATH_CHARACTERS:]) for call in calls for path in call.entry.paths[:_PATHS_A_CALL]}
 
 
 @functools.lru_cache(4096)

@@ -59,7 +59,7 @@ def _import_classifier(path: str) -> Classifier:
     try:
         found = functools.reduce(getattr, attribute.split("."), importlib.import_module(module))
         is_factory = isinstance(found, type) or (callable(found) and not hasattr(found, "classify"))
-        classifier: Classifier = found() if is_factory else found  # type: ignore[operator,assignment]
+        classifier: Classifier = found() if is_factory else found  # type: ignore[operator]
     except Exception as error:
         advice = "; install it, or put its folder on PYTHONPATH" if isinstance(error, ModuleNotFoundError) else ""
         raise SettingsError(f"cannot load the classifier {path}: {type(error).__name__}: {error}{advice}") from error

@@ -51,9 +51,7 @@ def evaluate(
             " docs/classifier.md has its scores on runs that it had not seen"
         )
     if failures := result.verdicts.get("failure"):
-        warn(
-            f"the classifier failed on {failures:,} of the disputes, which were split; the first: {result.first_failure}"
-        )
+        warn(f"the classifier failed on {failures:,} of the disputes, so they split; the first: {result.first_failure}")
     if transcripts.errors:
         raise SystemExit(1)
 

@@ -45,7 +45,7 @@ def read_goals(path: Path) -> list[Goals]:
 
 def _parsed(text: str, folder: Path, place: str) -> Goals:
     try:
-        line = decode_json(_lines, text.encode(), "a transcript's goals")
+        line = decode_json(_lines, text.encode(), "one line of JSON with a transcript's goals")
     except InvalidRecord as error:
         raise FileError(f"{place}: {error}") from None
     of_call: dict[str, int] = {}
