@@ -18,6 +18,8 @@ from tests.support.folding import harn_fields, span_of
 from tests.support.runs import Script, edits_at
 from tests.support.worker import Worker, read, send, wait_for
 
+HANGING = "tests.support.classifiers:HangsForSlowRuns"
+
 
 def intents(connection, at_least):
     return [decode_intent(message.value()) for message in read(connection, "intents", at_least)]
@@ -106,12 +108,10 @@ def test_a_quiet_topic_seals_but_not_while_a_producers_transaction_is_open(conne
 def test_a_hanging_classifier_holds_up_no_other_run(connection):
     slow = edits_at("slow", range(0, 400, 20), signed=True)
     others = [edits_at(f"run-{number}", [0, 20], signed=True) for number in range(6)]
-    with Worker(connection, "--classifier", "tests.support.classifiers:HangsForSlowRuns", "--classifier-timeout", "1h"):
+    with Worker(connection, "--classifier", HANGING, "--classifier-timeout", "1h"):
         send(connection, slow.records + [record for script in others for record in script.records])
         assert [span_of(intent) for intent in intents(connection, 6)] == [(0, 20)] * 6
-    with Worker(
-        connection, "--classifier", "tests.support.classifiers:HangsForSlowRuns", "--classifier-timeout", "0.1"
-    ):
+    with Worker(connection, "--classifier", HANGING, "--classifier-timeout", "0.1"):
         split = [intent for intent in intents(connection, 26) if intent.agent_run_id == "slow"]
     assert [(each.verdict, each.source) for intent in split for each in intent.boundaries] == [
         ("split", "failure")

@@ -97,7 +97,7 @@ class FoldingStage(ABC):
     def lost_position(self) -> StorageError:
         return StorageError(
             f"{self.lane.connection.topic('positions')} has lost the {self.name}'s place in {self.lane}, "
-            "and going on would publish everything again; restore that topic, or use a new prefix"
+            "and going on would publish everything again; run `sealstream repair positions`"
         )
 
     @property

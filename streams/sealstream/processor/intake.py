@@ -1,7 +1,6 @@
 """The intake: verifies each input record, and appends an excerpt of it to its run's partition of the journal."""
 
 import asyncio
-import functools
 import logging
 from collections import Counter
 from collections.abc import Callable
@@ -9,7 +8,6 @@ from collections.abc import Callable
 from aiokafka import ConsumerRecord
 
 from sealstream.errors import InvalidRecord, StorageError
-from sealstream.kafka.partitioner import partition_of
 from sealstream.model.codec import decode_atom, decode_entry
 from sealstream.model.excerpt import excerpt_atom, excerpt_entry
 from sealstream.model.ids import RunId
@@ -27,8 +25,6 @@ _RECORDS_A_TURN = 200  # before other lanes' commits get the event loop
 log = logging.getLogger(__name__)
 
 Admit = Callable[[ConsumerRecord, Trust | None], tuple[RunId, RunEvent]]
-
-_partition_of = functools.lru_cache(maxsize=16_384)(partition_of)  # murmur2 is pure Python
 
 
 def admit_atom(record: ConsumerRecord, trust: Trust | None) -> tuple[RunId, RunEvent]:
@@ -83,7 +79,7 @@ class Intake:
                 await asyncio.sleep(0)
         before = lane.position or Position()
         await lane.commit(
-            packer.outputs(lane.partition_count("journal")) + rejections,
+            packer.outputs(lane) + rejections,
             Position(records[-1].offset + 1, 0, before.received + len(records), before.rejected + len(rejections)),
         )
         metrics.RECORDS.labels("intake").inc(len(records))
@@ -118,8 +114,8 @@ class _Packer:
         self._filling[run].append(event)
         self._room[run] = room - size
 
-    def outputs(self, partitions: int) -> list[Output]:
+    def outputs(self, lane: Lane) -> list[Output]:
         return [
-            Output("journal", _partition_of(pack.run.key, partitions), pack.run.key, encode_journal(pack))
+            Output("journal", lane.partition_for("journal", pack.run.key), pack.run.key, encode_journal(pack))
             for pack in self._packs
         ]

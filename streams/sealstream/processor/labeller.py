@@ -12,7 +12,6 @@ from collections.abc import Callable
 
 from sealstream.clustering.outcomes import Outcome, Sealed, Settled
 from sealstream.kafka.labels import label_headers, label_key
-from sealstream.kafka.partitioner import partition_of
 from sealstream.labels.records import LabelRecord, encode_label_record
 from sealstream.processor.folding import FoldingStage
 from sealstream.processor.labeller_pool import LabellerPool
@@ -58,5 +57,5 @@ class LabellerStage(FoldingStage):
 
     def _output(self, record: LabelRecord) -> Output:
         key = label_key(record)
-        partition = partition_of(key, self.lane.partition_count("labels"))
+        partition = self.lane.partition_for("labels", key)
         return Output("labels", partition, key, encode_label_record(record), label_headers(record))

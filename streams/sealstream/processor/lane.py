@@ -13,11 +13,13 @@ the last position that was committed, and readers never see the rest.
 """
 
 import asyncio
+import functools
 import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka.partitioner import murmur2
 
 from sealstream.errors import StorageError
 from sealstream.kafka.connection import Connection
@@ -90,12 +92,16 @@ class Lane:
     def beside(self, topic: str) -> TopicPartition:
         """The partition of another topic that has this lane's number."""
         partition = TopicPartition(self.connection.topic(topic), self.source.partition)
-        if partition not in self.logs.partitions(partition.topic):
+        if partition.partition >= self.partition_count(topic):
             raise StorageError(f"{partition.topic} has fewer partitions than {self.source.topic}; add some")
         return partition
 
     def partition_count(self, topic: str) -> int:
-        return len(self.logs.partitions(self.connection.topic(topic)))
+        return self.logs.partition_count(self.connection.topic(topic))
+
+    def partition_for(self, topic: str, key: bytes) -> int:
+        """Where Java's client would put this key."""
+        return _hash_of(key) % self.partition_count(topic)
 
     async def open(self) -> None:
         await self._producer.start()
@@ -144,3 +150,8 @@ class Lane:
             await producer.send_offsets_to_transaction({self.source: position.offset}, self._group)
             await producer.commit_transaction()
         self.position, self.busy_since = position, time.monotonic()
+
+
+@functools.lru_cache(maxsize=16_384)  # murmur2 is pure Python
+def _hash_of(key: bytes) -> int:
+    return int(murmur2(key)) & 0x7FFFFFFF

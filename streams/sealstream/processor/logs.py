@@ -32,11 +32,14 @@ class Logs:
         # A consumer that reads nothing has no public way to keep topics' metadata fresh.
         await self._offsets._client.set_topics(self._topics)
 
-    def partitions(self, topic: str) -> list[TopicPartition]:
+    def partition_count(self, topic: str) -> int:
         numbers = self._offsets.partitions_for_topic(topic)
         if not numbers:
             raise BrokerError(f"the topic {topic} is missing; run `sealstream topics create`")
-        return [TopicPartition(topic, number) for number in sorted(numbers)]
+        return len(numbers)
+
+    def partitions(self, *topics: str) -> list[TopicPartition]:
+        return [TopicPartition(topic, number) for topic in topics for number in range(self.partition_count(topic))]
 
     async def starts(self, *partitions: TopicPartition) -> dict[TopicPartition, int]:
         return dict(await self._offsets.beginning_offsets(partitions))

@@ -11,7 +11,6 @@ from aiokafka import ConsumerRecord, TopicPartition
 from sealstream.clustering.dispute import Dispute
 from sealstream.clustering.outcomes import Outcome, Rejection, Sealed
 from sealstream.kafka.headers import intent_headers
-from sealstream.kafka.partitioner import partition_of
 from sealstream.model.codec import encode_json
 from sealstream.model.ids import RunId
 from sealstream.model.intent import SealedIntent, Verdict
@@ -22,6 +21,7 @@ from sealstream.model.journal import (
     JournalRecord,
     Ruling,
     RunEvents,
+    Tick,
     encode_journal,
     journal_key,
 )
@@ -50,6 +50,7 @@ class Sealer(FoldingStage):
         self._to_journal: list[JournalRecord] = []
         self._asking: set[asyncio.Task[None]] = set()
         self._inherited_end: int | None = None  # where earlier owners' writes end, until the fold has passed it
+        self._ticked_at: float | None = None  # None while a tick is on its way through the journal
         self._heard_at: dict[RunId, float] = {}
 
     async def open(self) -> int:
@@ -63,17 +64,20 @@ class Sealer(FoldingStage):
         return start
 
     async def run(self) -> None:
+        self._ticker.sealers.add(self)
         try:
-            with self._ticker.serving(self._needs_ticks, self._journal):
-                await super().run()
+            await super().run()
         finally:
+            self._ticker.sealers.remove(self)
             for task in self._asking:
                 task.cancel()
 
     def apply(self, record: ConsumerRecord, event: JournalRecord) -> list[Outcome]:
         if self._inherited_end is not None and record.offset >= self._inherited_end:
             self._catch_up()
-        if isinstance(event, RunEvents) and event.events and not isinstance(event.events[0], Ruling):
+        if isinstance(event, Tick) and self._inherited_end is None:
+            self._ticked_at = time.monotonic()
+        elif isinstance(event, RunEvents) and event.events and not isinstance(event.events[0], Ruling):
             self._heard_at[event.run] = record.timestamp / 1000
         outcomes = self.fold.apply(event)
         for outcome in outcomes:
@@ -89,8 +93,19 @@ class Sealer(FoldingStage):
         self._measure()
         return outputs
 
+    @property
+    def clock_stopped_at(self) -> float | None:
+        return self._ticked_at if self.fold.open_runs else None
+
+    def journal(self, record: JournalRecord) -> None:
+        """Add a record to the journal with the next commit."""
+        if isinstance(record, Tick):
+            self._ticked_at = None
+        self._to_journal.append(record)
+        self.lane.wake()
+
     def _catch_up(self) -> None:
-        self._inherited_end = None
+        self._inherited_end, self._ticked_at = None, time.monotonic()
         if self.fold.settings != self._settings:
             log.warning(
                 "%s had %s; this worker sets %s. Runs under way keep their gap and budget",
@@ -107,14 +122,7 @@ class Sealer(FoldingStage):
             task.add_done_callback(self._asking.discard)
 
     def _rule(self, dispute: Dispute, verdict: Verdict) -> None:
-        self._journal(RunEvents(dispute.next.run, [dispute.ruling(verdict)]))
-
-    def _journal(self, record: JournalRecord) -> None:
-        self._to_journal.append(record)
-        self.lane.wake()
-
-    def _needs_ticks(self) -> bool:
-        return bool(self.fold.open_runs)
+        self.journal(RunEvents(dispute.next.run, [dispute.ruling(verdict)]))
 
     def _journal_output(self, record: JournalRecord) -> Output:
         return Output("journal", self.lane.source.partition, journal_key(record), encode_journal(record))
@@ -124,11 +132,7 @@ class Sealer(FoldingStage):
         key, body, headers = intent.run.key, encode_json(intent), intent_headers(intent)
         if self._key:
             headers.append(sign_header(body, self._key))
-        count = self.lane.partition_count("intents")
-        same_count = count == self.lane.partition_count("journal")
-        return Output(
-            "intents", self.lane.source.partition if same_count else partition_of(key, count), key, body, headers
-        )
+        return Output("intents", self.lane.partition_for("intents", key), key, body, headers)
 
     async def _rejections(self, rejections: list[Rejection]) -> list[Output]:
         """Rule 7: the journal has only excerpts, so the original bytes are fetched from where they came."""

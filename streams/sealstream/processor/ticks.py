@@ -1,10 +1,9 @@
 """Rule 8: a tick is written only once all input that the broker had acknowledged before it is in the journal."""
 
 import asyncio
-import contextlib
 import logging
 import time
-from collections.abc import Callable, Iterator
+from typing import Protocol
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
@@ -20,42 +19,43 @@ _LOOK_SECONDS = 5
 log = logging.getLogger(__name__)
 
 
+class Ticked(Protocol):
+    @property
+    def clock_stopped_at(self) -> float | None:
+        """When the last tick was read back from the journal, or None if no tick is wanted.
+
+        Counting from its writing instead would credit a record that slipped in before it with time it never waited.
+        """
+
+    def journal(self, record: Tick) -> None: ...
+
+
 class Ticker:
     """The clock of all the sealers in one process. It asks the broker, so workers need not tell each other anything."""
 
     def __init__(self, connection: Connection, logs: Logs, settings: FoldSettings) -> None:
+        self.sealers: set[Ticked] = set()
         self._topics = [connection.topic("atoms"), connection.topic("tool-calls")]
         self._logs = logs
         self._interval = min(max(min(settings.grace_ms, settings.idle_ms) / 4000, 0.25), 2)
-        self._sealers: dict[Callable[[Tick], None], Callable[[], bool]] = {}
         self._passed: dict[TopicPartition, int] = {}
 
-    @contextlib.contextmanager
-    def serving(self, needs_ticks: Callable[[], bool], write: Callable[[Tick], None]) -> Iterator[None]:
-        self._sealers[write] = needs_ticks
-        try:
-            yield
-        finally:
-            del self._sealers[write]
-
     async def run(self) -> None:
-        marked_at = time.monotonic()
         while True:
             await asyncio.sleep(self._interval)
-            elapsed, marked_at = time.monotonic() - marked_at, time.monotonic()  # the time first, then the ends
-            if waiting := [write for write, needs_ticks in self._sealers.items() if needs_ticks()]:
-                await self._wait_for_intake(marked_at)
-                for write in self._sealers.keys() & waiting:
-                    write(Tick(min(int(elapsed * 1000), MAX_TICK_MS)))
+            now = time.monotonic()  # the time first, then the ends
+            elapsed = {sealer: now - since for sealer in self.sealers if (since := sealer.clock_stopped_at) is not None}
+            if elapsed:
+                await self._wait_for_intake(now)
+                for sealer in self.sealers & elapsed.keys():
+                    sealer.journal(Tick(min(int(elapsed[sealer] * 1000), MAX_TICK_MS)))
 
     async def _wait_for_intake(self, since: float) -> None:
         ends: dict[TopicPartition, int] = {}
         while True:
             try:
                 async with asyncio.timeout(_LOOK_SECONDS):
-                    ends = ends or await self._logs.ends(
-                        *(each for t in self._topics for each in self._logs.partitions(t))
-                    )
+                    ends = ends or await self._logs.ends(*self._logs.partitions(*self._topics))
                     if await self._has_passed(ends):
                         break
             except (KafkaError, BrokerError, TimeoutError) as error:  # only the tick is late, so it can wait

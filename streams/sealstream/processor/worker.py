@@ -31,13 +31,14 @@ def run_worker(settings: WorkerSettings, stop: threading.Event | None = None) ->
 def _check(settings: WorkerSettings) -> None:
     """Try all that a process will need, so that a mistake gives one clear error at once."""
     from sealstream.kafka.topics import check_topics
-    from sealstream.labels.engine import Labeller
     from sealstream.trust.keys import Key
     from sealstream.trust.trust_file import Trust
 
     if "sealer" in settings.stages:
         settings.classifier.load()
     if "labeller" in settings.stages:
+        from sealstream.labels.engine import Labeller
+
         Labeller(settings.labelling).close()
     if settings.sealing_key:
         Key.load(settings.sealing_key)
