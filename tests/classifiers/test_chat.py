@@ -185,6 +185,13 @@ def test_usage_is_kept_by_purpose_with_failures():
     assert one.seconds > 0
 
 
+@pytest.mark.parametrize("usage", [b"null", b"{}", b'{"prompt_tokens": -1, "completion_tokens": null}'])
+def test_a_server_that_does_not_count_tokens_gives_zeros(usage):
+    with FakeChat(Response(body=b'{"choices": [{"message": {"content": "hi"}}], "usage": %s}' % usage)) as chat:
+        reply = ask(ChatClient(chat.settings))
+    assert (reply.text, reply.prompt_tokens, reply.completion_tokens) == ("hi", 0, 0)
+
+
 def test_a_closed_client_says_so():
     with FakeChat("hi") as chat:
         client = ChatClient(chat.settings)

@@ -131,7 +131,7 @@ _atoms = st.lists(st.builds(AtomExcerpt, inserted=_texts, deleted=_texts), max_s
 def test_any_log_gets_a_probability(log, gap, hint):
     log.sort(key=lambda item: item.entry.index)
     verdict = LOCAL.classify(Dispute(observed(10, hint), observed(10 + gap, "other"), gap, tuple(log)))
-    assert 0 <= verdict.probability <= 1
+    assert 0 < verdict.probability < 1
 
 
 @pytest.mark.parametrize("hash_seed", ["1", "2"])

@@ -95,7 +95,7 @@ class ChatSession:
         finally:
             call.cancel()
         text, tokens = (completion.choices[0].message.content or "").strip(), completion.usage or _Tokens()
-        return Reply(text, tokens.prompt_tokens or 0, tokens.completion_tokens or 0, time.monotonic() - started)
+        return Reply(text, _count(tokens.prompt_tokens), _count(tokens.completion_tokens), time.monotonic() - started)
 
     def close(self) -> None:
         self._closed = True
@@ -145,9 +145,10 @@ class ChatSession:
 
     async def _keep_quiet(self, deadline: float) -> None:
         """A Retry-After holds for every call, not only the one that met it."""
-        if self._quiet_until >= deadline:
-            raise ModelError("the chat server asked for a pause that ends after the deadline")
-        await asyncio.sleep(self._quiet_until - time.monotonic())
+        while (pause := self._quiet_until - time.monotonic()) > 0:
+            if self._quiet_until >= deadline:
+                raise ModelError("the chat server asked for a pause that ends after the deadline")
+            await asyncio.sleep(pause)
 
     async def _post(self, request: Request, refused: frozenset[str]) -> _Completion:
         request = {"model": self._settings.model, **_without(request, refused)}
@@ -164,6 +165,11 @@ class ChatSession:
             return msgspec.json.decode(body, type=_Completion)
         except _UNREADABLE:
             raise _PassingError("the chat server's reply is not a chat completion") from None
+
+
+def _count(tokens: int | None) -> int:
+    """A count that cannot be true is none, so that it spoils no total."""
+    return tokens if tokens and 0 < tokens < 2**31 else 0
 
 
 def _without(request: Request, refused: frozenset[str]) -> Request:

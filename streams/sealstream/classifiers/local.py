@@ -9,6 +9,7 @@ from sealstream.model.intent import Verdict
 
 _REASONS = 3
 _LEAST_PUSH = 0.01
+_SUREST = 7.0  # log-odds that round to 0.999: the model is never certain
 
 
 class LocalClassifier:
@@ -29,7 +30,8 @@ class LocalClassifier:
         # A cue with no evidence is absent, and so counts as usual.
         pushes = {cue: weights[cue] * (value - usual[cue]) for cue, value in values.items() if cue in weights}
         # An exact sum, rounded, gives the same verdict whatever the order of the cues or the machine's last digit.
-        probability = round((1 + math.tanh(math.fsum([model.bias, *pushes.values()]) / 2)) / 2, 3)
+        log_odds = min(max(math.fsum([model.bias, *pushes.values()]), -_SUREST), _SUREST)
+        probability = round(1 / (1 + math.exp(-log_odds)), 3)
         is_split = probability >= model.threshold
         return Verdict("split" if is_split else "merge", "local", self.version, probability, _reasons(pushes, is_split))
 
