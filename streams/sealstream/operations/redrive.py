@@ -65,7 +65,7 @@ class _Inputs:
         self._counts = {topic: reader.partition_count(name) for topic, name in self._names.items()}
         self._surveyed: set[str] = set()
         self._receipts: set[bytes] = set()
-        self._copies: set[tuple[str, int, int]] = set()
+        self._copies: set[tuple[str, int, int, int]] = set()  # a place and a hash, as a topic made anew reuses places
 
     def find_copies(self, records: Iterable[Rejected]) -> None:
         """A copy follows its original; or, if the topic was made anew since, the time of the rejection."""
@@ -84,7 +84,7 @@ class _Inputs:
             for found in reader.read(name, partition, start, reader.end_offsets(name, committed=False)[partition]):
                 if found.headers and (receipt := dict(found.headers).get(HEADER)):
                     self._receipts.add(receipt)
-                    self._copies.add((topic, partition, found.offset))
+                    self._copies.add((topic, partition, found.offset, hash(found.value or b"")))
 
     def has_surveyed(self, record: Rejected) -> bool:
         return record.id in self._surveyed
@@ -98,9 +98,8 @@ class _Inputs:
             return "too_large"
         if _receipt_for(record) in self._receipts:
             return "sent_before"
-        if not again and (record.source_topic, record.source_partition, record.source_offset) in self._copies:
-            return "rejected_again"
-        return None
+        original = record.source_topic, record.source_partition, record.source_offset, hash(record.value)
+        return "rejected_again" if original in self._copies and not again else None
 
     def copy_of(self, record: Rejected) -> Write:
         timestamp_ms = max(time.time_ns() // 1_000_000, record.timestamp_ms)  # even if this machine's clock is behind
