@@ -29,7 +29,7 @@ class Example(msgspec.Struct, frozen=True):
 
 
 def written(taxonomy: str, split: str) -> list[Example]:
-    """The model-written examples of `train`, `dev` or `test`."""
+    """The model-written examples of `train` or `test`."""
     examples, heading = [], []
     for line in (HERE / split / f"{taxonomy}.txt").read_text(encoding="utf-8").splitlines():
         if line.startswith("["):

@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.feature_extraction import DictVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.svm import LinearSVC
 
 from bench.requests.examples import HERE, Example, public, written
 from bench.requests.word_vectors import write_word_vectors
@@ -20,9 +20,9 @@ from sealstream.labels.taxonomy import BUILT_IN, Taxonomy, built_in
 from sealstream.labels.wording import Wording
 from sealstream.labels.words import split_words
 
-STRENGTH = 10.0
+STRENGTH = 0.3
 MIN_USES = 2
-MIN_WEIGHT = 0.1
+MIN_WEIGHT = 0.08
 FOLDS = 5
 CREDIT = """\
 # Weights in hundredths, written by bench/requests/train.py from model-written, model-labelled examples{public}."""
@@ -51,14 +51,14 @@ def train(taxonomy: Taxonomy, dimension: str, examples: list[Example]) -> str:
     names, matrix = design_matrix(Cues(taxonomy.dimensions[dimension]), examples)
     classes, truth = np.unique([example.classes[dimension] for example in examples], return_inverse=True)
     # How often a class was written says nothing of how often it is asked for, except that most tasks are ordinary.
-    balance = None if dimension in ("scope", "complexity", "urgency") else "balanced"
-    model = LogisticRegression(C=STRENGTH, class_weight=balance, max_iter=500, tol=1e-3)
+    evening = 0.5 if dimension in ("scope", "complexity", "urgency") else 1.0
+    class_weights = dict(enumerate((len(truth) / len(classes) / np.bincount(truth)) ** evening))
+    model = LinearSVC(C=STRENGTH, class_weight=class_weights, tol=0.01, dual=True, random_state=0)
     folds = StratifiedKFold(FOLDS, shuffle=True, random_state=0)
     held_out = cross_val_predict(model, matrix, truth, cv=folds, method="decision_function")
     sharpness = calibrate(held_out, truth)
-    print(
-        f"{taxonomy.name}.{dimension}: {len(truth):,} examples, {np.mean(held_out.argmax(1) == truth):.1%} right in folds"
-    )
+    right = np.mean(held_out.argmax(axis=1) == truth)
+    print(f"{taxonomy.name}.{dimension}: {len(truth):,} examples, {right:.1%} right in folds")
     model.fit(matrix, truth)
     weights = np.vstack([model.coef_.T, model.intercept_]) * sharpness
     sets = [PUBLIC_SETS[source] for source in sorted({example.source for example in examples} - {"written"})]
@@ -74,6 +74,7 @@ def design_matrix(cues: Cues, examples: list[Example]) -> tuple[list[str], spars
     features = list(map(Features, wordings))
     named = [each.named | cue_features(cues.hits(wording)) for each, wording in zip(features, wordings, strict=True)]
     uses = Counter(name for row in named for name in row)
+    uses.update({name: MIN_USES for name in uses if name.isalpha()})  # a word is worth keeping even if seen once
     vectorizer = DictVectorizer()
     left = vectorizer.fit_transform([{name: row[name] for name in row if uses[name] >= MIN_USES} for row in named])
     right = np.array([each.vector for each in features])
@@ -86,7 +87,7 @@ def calibrate(scores: np.ndarray, truth: np.ndarray) -> float:
     def surprise(sharpness: float) -> float:
         return -log_softmax(scores * sharpness, axis=1)[np.arange(len(truth)), truth].mean()
 
-    return minimize_scalar(surprise, bounds=(0.2, 5), method="bounded").x
+    return minimize_scalar(surprise, bounds=(0.2, 20), method="bounded").x
 
 
 if __name__ == "__main__":

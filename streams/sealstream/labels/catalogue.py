@@ -19,6 +19,7 @@ from sealstream.labels.project import load_decisions, load_plan
 from sealstream.labels.rules import Rules
 from sealstream.labels.settings import LabelSettings
 from sealstream.labels.taxonomy import BUILT_IN, Taxonomy, built_in, load_taxonomy
+from sealstream.labels.words import tidy
 from sealstream.labels.workspace import Workspace, load_workspace
 
 
@@ -36,8 +37,8 @@ class Catalogue:
         self._context = Context(
             load_plan(settings.plan) if settings.plan else (),
             load_decisions(settings.decisions) if settings.decisions else (),
-            settings.current_track,
-            settings.current_task,
+            tidy(settings.current_track or ""),
+            tidy(settings.current_task or ""),
         )
         self._entries: dict[str, Entry] = {}
         self._lock = threading.Lock()

@@ -12,7 +12,9 @@ from sealstream.labels.words import STOP_WORDS, stem
 
 HEAD_WORDS = 60
 TAIL_WORDS = 25
+MEANING_WEIGHT = 1.4
 
+_ENDINGS = ("ing", "ed", "ly", "er", "est", "ss", "s")
 _CLAUSE_ENDS = frozenset({".", ",", ":", ";", "?", "!", "so", "and"})
 
 
@@ -39,11 +41,14 @@ class Features:
         ]
         scale = 2 / (len(words) + 6) ** 0.5
         self.named = {name: weight * scale for weight, names in kinds for name in names}
+        forms = list(map(_form, words))
+        self.named |= {f"={run}": 0.5 * scale for size in (2, 3) for run in _runs(["^", *forms[first:]], size)}
+        self.named |= {f"^={' '.join(forms[first : first + size])}": 0.5 for size in (1, 2)}
         for row in stems, parts:
             self.named |= {f"^{' '.join(row[first : first + size])}": 0.5 for size in (1, 2)}
             self.named |= {f",{row[start]}": 0.5 for start in (first, *later) if start < len(row)}
         self.named |= dict.fromkeys(wording.shapes, 0.7) | {f"length:{len(words).bit_length()}": 0.4}
-        self.vector = meaning(words)
+        self.vector = tuple([MEANING_WEIGHT * number for number in meaning(words)])
 
 
 def cue_features(hits: list[Hit]) -> dict[str, float]:
@@ -66,6 +71,20 @@ def _part(word: str) -> str:
     if word in STOP_WORDS or not word[0].isalnum():
         return word
     return "0" if word[0].isdigit() else by_stem.get(stem(word), "_")
+
+
+def _form(word: str) -> str:
+    """A rough part of speech, which tells an order ("Sort the list") from a report ("The list sorts badly")."""
+    if form := _grammar().get(word):
+        return form
+    if not word.isalpha() or word in STOP_WORDS:
+        return "0" if word[0].isdigit() else "x" if word[0].isalpha() and word not in STOP_WORDS else word
+    return next((f"-{ending}" for ending in _ENDINGS if word.endswith(ending)), "x")
+
+
+@functools.cache
+def _grammar() -> dict[str, str]:
+    return {word: name for name, words in read_toml(FOLDER / "grammar.toml").items() for word in words.split()}
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""A trained model: logistic regression, kept as a table with a row for each feature and a column for each class."""
+"""A trained linear model, kept as a table with a row for each feature and a column for each class."""
 
 import functools
 import math

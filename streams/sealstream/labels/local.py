@@ -13,10 +13,11 @@ from sealstream.labels.rules import Rules
 from sealstream.labels.taxonomy import BUILT_IN, Class
 from sealstream.labels.vectors import Vector, meaning
 from sealstream.labels.wording import Wording
-from sealstream.labels.words import split_words, stem
+from sealstream.labels.words import content_words, split_words, stem
 
 MOST_CONFIDENT = 0.99
 WORDS_LISTED = 3
+CUES_DISCOUNT = 0.25  # in another language, a cue may be another word that is spelt the same
 
 MIN_LIKENESS = 0.3
 LIKENESS_SHARPNESS = 12
@@ -44,7 +45,7 @@ class Local(Rules):
         belief = Belief.of(model.shares(features.named | cue_features(hits), features.vector))
         reasons = reasons_for(belief.value, hits)
         if name == self.taxonomy.label:
-            words = sorted(dict.fromkeys(wording.words), key=lambda word: -model.weight(stem(word), belief.value))
+            words = sorted(content_words(wording.words), key=lambda word: -model.weight(stem(word), belief.value))
             telling = [word for word in words[:WORDS_LISTED] if model.weight(stem(word), belief.value) > 0]
             reasons += (f"local model: {' '.join(telling) or 'the wording as a whole'}",)
         return belief.settled(belief.value, min(belief.confidence, MOST_CONFIDENT), *reasons)
@@ -76,6 +77,7 @@ def _meanings_of(name: str, each: Class) -> list[Vector]:
 
 def _doubted(belief: Belief, by_cues: Belief, doubt: float) -> Belief:
     """The model knows only English, so on other text it gives way to the cues."""
-    mixed = belief.mixed(by_cues.shares, doubt)
+    even = dict.fromkeys(belief.shares, 1 / len(belief.shares))
+    mixed = belief.mixed(by_cues.mixed(even, CUES_DISCOUNT).shares, doubt)
     reasons = (belief if mixed.value == belief.value and doubt < 0.5 else by_cues).reasons
     return Belief(mixed.value, mixed.shares, (*reasons, "many words are not English that the model knows"))

@@ -21,7 +21,8 @@ _IMAGE = "png|jpe?g|gif|webp|bmp|tiff?|heic|heif|avif|svg"
 _DOCUMENT = "pdf|docx?|odt|rtf|txt|md|mdx|rst|tex|epub|pptx?|odp|xlsx?|ods|csv|tsv|eml|html?|log|pages"
 
 _IN_LOWER_CASE = {
-    "<time>": rf"""\b(?:\d{{1,2}}(?::\d\d|(?:[.:]\d\d)?\s?[ap]\.?m|h\d\d|st|nd|rd|th|/\d\d?|ish)|\d{{4}}-\d\d-\d\d|o'?clock
+    "<time>": rf"""\b(?:\d{{1,2}}(?::\d\d|(?:[.:]\d\d)?\s?[ap]\.?m|h\d\d|st|nd|rd|th|/\d\d?|ish)
+        |\d{{4}}-\d\d-\d\d|o'?clock
         |(?:at|by|around|until|till|for|past|before|after)\s{_SMALL}|\d+\s?[smhd]|\d*{_UNIT}s?
         |{_DAY_PART}s?|{_DAY}s?
         |{_MONTH}|(?:in|of)\smay|may\s\d+|mon|tues?|wed|thu(?:rs)?|fri|today|tonight|tonite|tomorrow|tmrw?|later|noon

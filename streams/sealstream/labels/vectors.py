@@ -10,7 +10,7 @@ PATH = Path(__file__).with_name("models") / "words.tsv"
 # A vector is written with a letter for each number: "a" is the lowest, "m" is zero and "y" is the highest.
 LEVELS = "abcdefghijklmnopqrstuvwxy"
 ZERO = ord("m")
-SIZE = 128
+SIZE = 96
 
 Vector = tuple[float, ...]
 

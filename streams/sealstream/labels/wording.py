@@ -34,7 +34,7 @@ class Wording(msgspec.Struct, frozen=True):
 
     @property
     def files_in_play(self) -> list[str]:
-        return [*self.paths, *(path[-200:].lower().replace("\\", "/") for path in self.request.files[-FILES_READ:])]
+        return [*self.paths, *(tidy(path[-200:]).lower().replace("\\", "/") for path in self.request.files[-FILES_READ:])]
 
 
 def ends_of(text: str, head: int, tail: int) -> str:

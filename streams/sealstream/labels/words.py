@@ -9,7 +9,8 @@ _TOKEN = re.compile(
     rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:[./][^\W{_UNSPACED}]+|'[a-z]+|\+\+|(?<=\b[cf])#)*|[?!.,:;+*=%$]", re.IGNORECASE
 )
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u2060\ufeff"))
-_FOLDED = _INVISIBLE | dict.fromkeys(map(ord, "\u2018\u2019\u02bc"), "'")
+_SURROGATES = dict.fromkeys(range(0xD800, 0xE000), "\ufffd")  # they cannot be written out
+_FOLDED = _INVISIBLE | _SURROGATES | dict.fromkeys(map(ord, "\u2018\u2019\u02bc"), "'")
 
 STOP_WORDS = frozenset(
     """a about after again all also am an and any anyone are aren't as at be because been before being between both
@@ -41,8 +42,9 @@ def content_words(words: list[str]) -> list[str]:
 def stem(word: str) -> str:
     """Rough, but the same for `cache`, `caches`, `cached` and `caching`."""
     for ending in ("'s", "ing", "ed", "es", "s", "e"):
-        if word.endswith(ending) and len(word) - len(ending) >= 3:
-            return word.removesuffix(ending)
+        if word.endswith(ending) and len(word) - len(ending) >= 3 and not word.endswith("ss"):
+            root = word.removesuffix(ending)
+            return root[:-1] if ending in ("ing", "ed") and root[-1] == root[-2] in "bgmnpt" else root
     return word
 
 

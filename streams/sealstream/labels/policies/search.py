@@ -21,7 +21,20 @@ _WEIGHTS = {
 }
 # These say how something is asked and not what about.
 _ASKING_WORDS = frozenset(
-    {"compare", "describe", "difference", "differences", "explain", "find", "locate", "show", "tell", "versus", "vs"}
+    {
+        "compare",
+        "describe",
+        "difference",
+        "differences",
+        "explain",
+        "find",
+        "locate",
+        "search",
+        "show",
+        "tell",
+        "versus",
+        "vs",
+    }
 )
 
 

@@ -11,6 +11,7 @@ from sealstream.labels.wording import Wording
 from sealstream.labels.words import stems
 
 VAGUE_CONFIDENCE = {"action_type": 0.45, "scope": 0.4, "complexity": 0.35}
+UNNAMED_DOMAIN_CONFIDENCE = 0.3
 # Context counts for this much of the doubt that the words leave, so it never overrules clear words.
 CONTEXT_WEIGHT = 0.7
 EARLIER_REQUESTS_READ = 3
@@ -29,8 +30,8 @@ _NAMED_THINGS = frozenset({"<file>", "<identifier>", "<endpoint>", "<exception>"
 class Context(msgspec.Struct, frozen=True):
     plan: tuple[Note, ...] = ()
     decisions: tuple[Note, ...] = ()
-    track: str | None = None
-    task: str | None = None
+    track: str = ""
+    task: str = ""
 
 
 class Evidence(msgspec.Struct, frozen=True):
@@ -45,7 +46,7 @@ def vagueness(wording: Wording) -> str | None:
     """Why the request is too vague to act on, if it is."""
     if wording.shapes & _NAMED_THINGS:
         return None
-    subjects = subjects_of(wording.text) - _NAMES_NOTHING
+    subjects = _subjects(wording)
     if (terms := _VAGUE_TERMS.find(wording.words)) and len(subjects) <= 2:
         return f'vague term "{next(iter(terms)).strip()}"'
     return None if subjects else "nothing is named to work on"
@@ -78,6 +79,8 @@ class Weighing:
 
     def __call__(self, wording: Wording, beliefs: Beliefs, read: Reader) -> Beliefs:
         beliefs = dict(beliefs)
+        if not _subjects(wording) and not self._domain_cues.hits(wording):
+            beliefs["domain"] = _capped(beliefs["domain"], UNNAMED_DOMAIN_CONFIDENCE)
         if hits := self._domain_cues.path_hits(wording.files_in_play[len(wording.paths) :]):
             beliefs["domain"] = _informed(beliefs["domain"], self._domain_cues.belief(hits), "the files in play")
         for evidence in evidence_for(wording, self._context):
@@ -85,9 +88,19 @@ class Weighing:
                 beliefs[name] = _informed(beliefs[name], other, evidence.name)
         if reason := vagueness(wording):
             for name, most in VAGUE_CONFIDENCE.items():
-                belief = beliefs[name]
-                beliefs[name] = belief.settled(belief.value, min(belief.confidence, most), reason)
+                beliefs[name] = _capped(beliefs[name], most, reason)
         return beliefs
+
+
+def _subjects(wording: Wording) -> frozenset[str]:
+    return subjects_of(wording.text) - _NAMES_NOTHING
+
+
+def _capped(belief: Belief, most: float, *reasons: str) -> Belief:
+    """Spread evenly, since vague words say no more for the runner-up than for any other class."""
+    even = 1 / len(belief.shares)
+    excess = max(0, belief.confidence - most) / max(belief.confidence - even, 1e-9)
+    return belief.mixed(dict.fromkeys(belief.shares, even), excess, *reasons)
 
 
 def _informed(belief: Belief, other: Belief, source: str) -> Belief:

@@ -1,0 +1,111 @@
+"""Scores the labels on requests that no model was trained on: `python -m bench.requests.score`."""
+
+import statistics
+import time
+from collections import Counter, defaultdict
+
+from bench.requests.examples import PUBLIC, Example, public, written
+from sealstream.labels.engine import Labeller
+from sealstream.labels.result import Label
+from sealstream.labels.settings import LabelSettings
+from sealstream.labels.taxonomy import BUILT_IN
+from sealstream.labels.words import split_words
+
+EXECUTE = 0.85
+BANDS = ((0.0, 0.5), (0.5, 0.7), (0.7, 0.85), (0.85, 0.95), (0.95, 1.01))
+LONG_TEXT = "Please look at the failing test in src/app/main.py, since it has been broken for 3 days. " * 10_000
+
+Scored = list[tuple[Example, Label, Label]]  # with the local label, and the rules'
+
+
+def main() -> None:
+    local, rules = Labeller(), Labeller(LabelSettings(mode="rules"))
+    if not PUBLIC.is_dir():
+        print(f"The public sets are not scored: {PUBLIC} is absent.")
+    confidences = []
+    for taxonomy in BUILT_IN:
+        trained, by_source = _examples(taxonomy, "train"), defaultdict(list)
+        seen = set(map(_key, trained))
+        for example in _examples(taxonomy, "test"):
+            if _key(example) not in seen:
+                labels = _label(local, taxonomy, example), _label(rules, taxonomy, example)
+                by_source[example.source].append((example, *labels))
+        print(f"\n## {taxonomy}: trained on {dict(Counter(example.source for example in trained))}")
+        for source, scored in by_source.items():
+            for dimension in scored[0][0].classes:
+                print_accuracy(source, dimension, scored)
+        if taxonomy == "task":
+            print_executable(by_source["written"])
+        else:
+            confidences += by_source["written"]
+        for labeller in rules, local:
+            print_latency(labeller, taxonomy, [example for example, _, _ in by_source["written"]])
+    print_calibration(confidences)
+
+
+def print_accuracy(source: str, dimension: str, scored: Scored) -> None:
+    by_class = defaultdict(list)
+    for example, *labels in scored:
+        truth = example.classes[dimension]
+        by_class[truth].append([_value(label, dimension) == truth for label in labels])
+    rows = [row for rows in by_class.values() for row in rows]
+    majority = max(map(len, by_class.values())) / len(rows)
+    print(f"{source}, {dimension}: {_shares(rows)}, majority {majority:.0%}")
+    for name in sorted(by_class):
+        print(f"    {name:<20}{_shares(by_class[name])}")
+
+
+def print_executable(scored: Scored) -> None:
+    sure = [(example, label) for example, label, _ in scored if label.confidence >= EXECUTE]
+    print(f"{len(sure)} of {len(scored)} reach {EXECUTE}. Of those, right on:")
+    for names in ("action_type",), ("action_type", "domain"), tuple(scored[0][0].classes):
+        right = [all(_value(label, name) == example.classes[name] for name in names) for example, label in sure]
+        print(f"    {', '.join(names)}: {statistics.mean(right):.0%}")
+
+
+def print_calibration(scored: Scored) -> None:
+    print("\n## Calibration of assistant, search and routing, on the written requests")
+    for low, high in BANDS:
+        if band := [(example, label) for example, label, _ in scored if low <= label.confidence < high]:
+            said = statistics.mean(label.confidence for _, label in band)
+            right = statistics.mean(label.label == example.classes["label"] for example, label in band)
+            print(f"from {low:.2f}: {len(band):>4} requests, confidence {said:.0%}, right {right:.0%}")
+
+
+def print_latency(labeller: Labeller, taxonomy: str, examples: list[Example]) -> None:
+    def milliseconds(text: str) -> float:
+        started = time.thread_time()
+        labeller.label(text, taxonomy)
+        return 1000 * (time.thread_time() - started)
+
+    times = [milliseconds(example.request.text) for example in examples]
+    longest = statistics.median(milliseconds(LONG_TEXT) for _ in range(9))
+    print(
+        f"{labeller.settings.mode}: median {statistics.median(times):.2f} ms of CPU, "
+        f"99th percentile {statistics.quantiles(times, n=100)[-1]:.2f}, {len(LONG_TEXT):,} characters {longest:.2f}"
+    )
+
+
+def _examples(taxonomy: str, split: str) -> list[Example]:
+    return written(taxonomy, split) + (public(taxonomy, split) if PUBLIC.is_dir() else [])
+
+
+def _key(example: Example) -> tuple[str, ...]:
+    return tuple(word for word in split_words(example.request.text) if word not in "?!.,")
+
+
+def _label(labeller: Labeller, taxonomy: str, example: Example) -> Label:
+    return labeller.label(example.request.text, taxonomy, attachments=example.request.attachments)
+
+
+def _value(label: Label, dimension: str) -> str:
+    return label.dimensions[dimension].value if label.dimensions else label.label
+
+
+def _shares(rows: list[list[bool]]) -> str:
+    local, rules = map(statistics.mean, zip(*rows, strict=True))
+    return f"{len(rows):>4} requests, local {local:.0%}, rules {rules:.0%}"
+
+
+if __name__ == "__main__":
+    main()
