@@ -1,10 +1,13 @@
 """The fold's rules, one by one, in the order of docs/design.md."""
 
+from types import SimpleNamespace
+
 import pytest
 from msgspec.structs import replace
 
 from sealstream.clustering import run
 from sealstream.clustering.dispute import LOG_ENTRIES
+from sealstream.clustering.offline import fold_records
 from sealstream.model import limits
 from sealstream.model.codec import encode_json
 from sealstream.model.intent import Boundary, Verdict
@@ -241,3 +244,46 @@ def test_a_full_run_admits_only_what_lets_others_settle(monkeypatch, script):
     (first,), (atom, second), (third,), (fourth,) = script.say(0), script.edit(1), script.say(2), script.say(3)
     bench = Bench().feed(second, third, fourth, script.atom(), atom, first, fourth, script.end())
     assert (bench.rejections, completeness(bench)) == (["too_many_waiting"] * 2, [True])
+
+
+def test_late_intents_do_not_depend_on_when_a_verdict_came():
+    def sealed(*, early):
+        script = Script()
+        present, first, second, entry = script.edit(0, 3)
+        bench = Bench(budget=1).feed(present, entry, script.edit(30), script.say(31)).wait(60)
+        if early:
+            bench.rule(bench.disputes[0], SPLIT)
+        return bench.feed(first, second, script.end()).rule(bench.disputes[0], SPLIT).intents
+
+    assert sealed(early=True) == sealed(early=False)
+
+
+def test_the_entries_of_a_wide_hole_make_one_intent(script):
+    hole = [script.edit(index) for index in range(20, 24)]
+    bench = Bench().feed(script.say(100)).wait(60).feed(*hole).wait(60)
+    assert bench.spans == [(20, 23)]
+
+
+def test_an_intent_made_from_part_of_a_hole_is_not_complete(script):
+    edits = [script.edit(index) for index in range(6)]
+    bench = Bench().feed(edits[0], script.end()).wait(60).feed(edits[1], edits[2], edits[4]).wait(60)
+    assert (bench.spans, completeness(bench)) == ([(0, 0), (1, 4)], [False, False])
+
+
+def test_a_missing_atom_in_a_disputed_gap_marks_both_sides(script):
+    first, (_, bare), last = script.edit(0), script.edit(20), script.edit(40)
+    bench = Bench(budget=1).feed(first, bare, last, script.end()).wait(60)
+    assert completeness(bench.rule(bench.disputes[0], SPLIT)) == [False, False]
+
+
+def test_a_dispute_about_an_atom_that_came_after_its_entry_sees_it_and_nothing_later(script):
+    first, (atom, entry) = script.edit(0), script.edit(20)
+    (dispute,) = Bench(budget=1).feed(first, entry, script.say(90)).wait(60).feed(atom).disputes
+    assert (dispute.log[-1].entry.index, dispute.log[-1].atoms[0].id) == (20, atom.id)
+
+
+def test_folding_with_no_broker_keeps_the_chains_order():
+    script = Script(numbered=False)
+    script.edit(0, 5_000), script.edit(1), script.edit(30)
+    outcomes = fold_records(script.records, FoldSettings(budget=1), SimpleNamespace(classify=lambda _: "split"))
+    assert [outcome.intent.seal.ordinal for outcome in outcomes] == [0, 1, 2]

@@ -52,3 +52,21 @@ def test_a_later_version_is_refused_rather_than_overwritten():
     state[b"sealer/head"] = b"\x02" + state[b"sealer/head"][1:]
     with pytest.raises(StorageError, match="version 2"):
         reading(state).restore()
+
+
+def size_of(bench):
+    return sum(len(value) for value in bench.restart().state.values())
+
+
+def test_an_entry_is_stored_once_however_many_of_its_atoms_are_missing():
+    *_, entry = Script().edit(0, 1_000, goal="g" * 2_000)
+    assert size_of(Bench().feed(entry).wait(60)) < 100_000
+
+
+def test_waiting_disputes_share_one_log_of_small_entries():
+    script = Script()
+    for index in range(0, 600, 10):
+        script.say(index, "t" * 500)
+        script.edit(index, 0, paths=["p" * 100_000])
+        script.edit(index)
+    assert size_of(Bench(budget=64).feed(script.records)) < 200_000

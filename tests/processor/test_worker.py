@@ -5,9 +5,10 @@ import random
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, NewPartitions
 from msgspec.structs import replace
 
+from sealstream.kafka.reading import Reader
 from sealstream.model.atom import Op
 from sealstream.model.binary import encode_binary
 from sealstream.model.codec import decode_intent, encode_json
@@ -28,6 +29,13 @@ def intents(connection, at_least):
 def rejected(connection, at_least):
     messages = read(connection, "rejected", at_least)
     return [(message.value(), {name: text.decode() for name, text in message.headers()}) for message in messages]
+
+
+def unread_offsets(connection):
+    with Reader(connection) as reader:
+        ends = sum(sum(reader.end_offsets(name).values()) for name in ("atoms", "tool-calls"))
+    latest = {each.key(): each.value() for each in read(connection, "positions") if b"journal" not in each.key()}
+    return ends - sum(json.loads(value).get("offset", 0) for value in latest.values())
 
 
 def ticks(connection):
@@ -103,6 +111,7 @@ def test_a_quiet_topic_seals_but_not_while_a_producers_transaction_is_open(conne
         (intent,) = intents(connection, 1)
         assert (span_of(intent), intent.seal.reason) == ((0, 2), "idle")
         assert sorted(value for value, _ in rejected(connection, 600)) == sorted(map(encode_json, orphans))
+        wait_for(lambda: unread_offsets(connection) == 0, "the intake to pass the transaction's markers")
 
 
 def test_a_hanging_classifier_holds_up_no_other_run(connection):
@@ -146,6 +155,16 @@ def test_input_that_expired_unread_is_reported(connection):
         assert [headers["reason"] for _, headers in rejected(connection, 2)] == ["expired", "malformed"]
         errors = [line["message"] for line in map(json.loads, worker.log.splitlines()) if line["level"] == "error"]
     assert errors[0].startswith(f"offsets 0 to 1 of {connection.topic('tool-calls')} partition 1 expired")
+
+
+def test_a_journal_that_gains_partitions_stops_the_worker_before_a_run_is_split(connection):
+    with Worker(connection) as worker:
+        worker.wait_until_ready()
+        admin = AdminClient({"bootstrap.servers": connection.bootstrap_servers})
+        for done in admin.create_partitions([NewPartitions(connection.topic("journal"), 4)]).values():
+            done.result()
+        assert worker.process.wait(120) == 1
+        assert connection.topic("journal") in worker.log.splitlines()[-1]
 
 
 @pytest.mark.parametrize("servers", [None, "127.0.0.1:1"])

@@ -1,6 +1,6 @@
 """The fold: journal records in, outcomes out, with no clock, socket or model. `docs/design.md` numbers its rules.
 
-    record ─> settling.py ─> grouping.py ─> sealing.py ─> intent
+    record ─> settling.py ─> grouping.py ─> chain.py ─> intent
               rules 1 to 4   rule 5         rules 6, 7
 
 `run.py` joins those three for one run. This file holds the runs of one journal partition and their only clock, the sum
@@ -52,8 +52,7 @@ class Fold:
     def apply(self, record: JournalRecord) -> list[Outcome]:
         if isinstance(record, RunEvents):
             state = self._take(record.run)
-            for event in record.events:
-                state.add(event, self.now, self._out)
+            state.add(record.events, self.now, self._out)
             self._put(state)
         elif isinstance(record, Tick):
             self._tick(record)
@@ -73,7 +72,7 @@ class Fold:
 
     def disputes(self) -> list[Dispute]:
         """Those that still need a verdict."""
-        return [dispute for state in self.open_runs.values() for dispute in state.sealer.disputes()]
+        return [dispute for state in self.open_runs.values() for dispute in state.disputes()]
 
     def compact(self) -> None:
         """Pack the closed runs, which are kept only against repeats. It changes no outcome."""
@@ -105,11 +104,17 @@ class Fold:
                 woken.add(run)
         # Alarms may ring early, and differ after a restore, so they decide neither what happens nor in what order.
         for run in sorted(woken):
-            state = self._take(run)
-            due = state.due(self.settings)
+            due = self._due(run)
             if due is not None and due <= self.now:
+                state = self._take(run)
                 state.tick(self.now, self.settings, self._out)
-            self._put(state)
+                self._put(state)
+            else:
+                self._set_alarm(run, due)
+
+    def _due(self, run: RunId) -> int | None:
+        state = self.open_runs.get(run) or self._closed.get(run)
+        return state.due(self.settings) if state else self._packed[run].forget_at
 
     def _take(self, run: RunId) -> RunState:
         if state := self.open_runs.get(run) or self._closed.pop(run, None):

@@ -32,10 +32,10 @@ class OfflineFold:
             yield from self._answered(outcomes)
 
     def _answered(self, outcomes: list[Outcome]) -> Iterator[Sealed | Rejection | Settled]:
-        for outcome in outcomes:
+        for outcome in outcomes:  # the list grows at its end, so that intents stay in the order of their sealing
             if isinstance(outcome, Dispute):
                 verdict = ask(self._classifier, outcome) if self._classifier else failure("no classifier")
-                yield from self._answered(self._fold.apply(RunEvents(outcome.next.run, [outcome.ruling(verdict)])))
+                outcomes += self._fold.apply(RunEvents(outcome.next.run, [outcome.ruling(verdict)]))
             else:
                 yield outcome
 

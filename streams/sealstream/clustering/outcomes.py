@@ -60,7 +60,3 @@ class Outbox:
     def reject(self, record: AtomExcerpt | EntryExcerpt, reason: RejectionReason, detail: str) -> None:
         self.ledger.rejected += 1
         self.outcomes.append(Rejection(record, reason, detail))
-
-    def seal(self, intent: SealedIntent, log: tuple[LogItem, ...]) -> None:
-        self.ledger.sealed += len(intent.atoms)
-        self.outcomes.append(Sealed(intent, log if self.keep_log else ()))

@@ -1,6 +1,7 @@
 """Finds the entry that each atom belongs to, whichever arrives first (rule 1)."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sealstream.model.journal import AtomExcerpt, EntryExcerpt
 
@@ -11,7 +12,8 @@ class Placer(Struct, array_like=True):
     atoms: dict[str, AtomExcerpt] = {}
     unlisted: dict[str, set[str]] = {}  # by tool call id, the atoms that no entry lists so far
     listed: dict[str, int] = {}  # by atom id, the ticket of the waiting entry that lists it
-    owed: dict[str, EntryExcerpt] = {}  # by atom id, the entry that settled without it
+    owed: dict[str, int] = {}  # by atom id, which of `incomplete` settled without it
+    incomplete: list[EntryExcerpt] = []
     waiting_calls: set[str] = set()  # the tool call ids of waiting entries without `atom_ids`
     settled_calls: dict[str, EntryExcerpt] = {}  # and of settled ones, which still take atoms
 
@@ -24,8 +26,9 @@ class Placer(Struct, array_like=True):
         """The entry, if any, that has gone on without this atom."""
         if atom.id in self.listed:
             return None
-        entry = self.owed.pop(atom.id, None)
-        return entry if entry or atom.tool_call_id is None else self.settled_calls.get(atom.tool_call_id)
+        if atom.id in self.owed:
+            return self.incomplete[self.owed.pop(atom.id)]
+        return None if atom.tool_call_id is None else self.settled_calls.get(atom.tool_call_id)
 
     def is_claimed(self, atom_id: str) -> bool:
         return atom_id in self.listed or atom_id in self.owed
@@ -60,13 +63,14 @@ class Placer(Struct, array_like=True):
             self.settled_calls[call] = entry
             return tuple(self.atoms.pop(atom_id) for atom_id in sorted(self.unlisted.pop(call, ())))
         atoms = []
-        place = None
         for atom_id in entry.atom_ids:
             del self.listed[atom_id]
             if atom := self.atoms.pop(atom_id, None):
                 atoms.append(atom)
             else:
-                place = self.owed[atom_id] = place or entry.place()
+                self.owed[atom_id] = len(self.incomplete)
+        if len(atoms) < len(entry.atom_ids):
+            self.incomplete.append(replace(entry, atom_ids=()))
         return tuple(atoms)
 
     def drop(self, atom_id: str) -> bool:

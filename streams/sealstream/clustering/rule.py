@@ -1,6 +1,6 @@
 """Harn's batch rule: sort the observations, merge close neighbours, and ask a classifier about the wider gaps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -46,7 +46,7 @@ def cluster(
             groups[-1].append(observation)
         else:
             groups.append([observation])
-    return [intent_of(group, (each.goal_description for each in group)) for group in groups]
+    return list(map(_intent_of_group, groups))
 
 
 def seal(intent: Intent, agent_run_id: str = "", *, after: SealedIntent | None = None) -> SealedIntent:
@@ -62,19 +62,28 @@ def _order(observation: Observation) -> tuple[str, str, int, str]:
     return observation.transcript_ref, observation.agent_run_id, observation.transcript_event_index, observation.atom_id
 
 
-def intent_of(group: Sequence[Observation], hints: Iterable[str | None]) -> Intent:
-    """The intent of one run's observations, which are in order."""
-    span = Span(group[0].transcript_ref, group[0].transcript_event_index, group[-1].transcript_event_index)
-    return Intent.of((each.atom_id for each in group), _goal(group, hints, span), span, CONFIDENCE)
+def intent_of(
+    atom_ids: Iterable[str], hints: Iterable[str | None], calls: Iterable[str | None], agent_run_id: str, span: Span
+) -> Intent:
+    """The goal is the distinct hints. With none, it names the one tool call, or else the run."""
+    goal = "; ".join(sorted(set(map(trimmed_hint, hints)) - {""}))
+    if not goal:
+        distinct = set(calls) - {None}
+        subject = f"tool call {distinct.pop()}" if len(distinct) == 1 else f"agent run {agent_run_id}"
+        goal = f"{subject} in {span.transcript_ref} events {span.start_event_index}..{span.end_event_index}"
+    return Intent.of(atom_ids, goal, span, CONFIDENCE)
 
 
 def trimmed_hint(hint: str | None) -> str:
     return (hint or "").strip(_WHITE_SPACE)
 
 
-def _goal(group: Sequence[Observation], hints: Iterable[str | None], span: Span) -> str:
-    if distinct := set(map(trimmed_hint, hints)) - {""}:
-        return "; ".join(sorted(distinct))
-    calls = {each.tool_call_id for each in group} - {None}
-    subject = f"tool call {calls.pop()}" if len(calls) == 1 else f"agent run {group[0].agent_run_id}"
-    return f"{subject} in {span.transcript_ref} events {span.start_event_index}..{span.end_event_index}"
+def _intent_of_group(group: list[Observation]) -> Intent:
+    first, last = group[0], group[-1]
+    return intent_of(
+        (each.atom_id for each in group),
+        (each.goal_description for each in group),
+        (each.tool_call_id for each in group),
+        first.agent_run_id,
+        Span(first.transcript_ref, first.transcript_event_index, last.transcript_event_index),
+    )

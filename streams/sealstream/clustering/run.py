@@ -1,13 +1,15 @@
-"""One run's part of the fold: its records pass from the settler to the grouper to the sealer, and ticks move it on."""
+"""One run's part of the fold: its records pass from the settler to the grouper to the chain, and ticks move it on."""
 
 from msgspec import Struct
 
+from sealstream.clustering.chain import Chain
+from sealstream.clustering.dispute import Dispute
 from sealstream.clustering.grouping import Grouper
 from sealstream.clustering.outcomes import Outbox
-from sealstream.clustering.sealing import Sealer
+from sealstream.clustering.plan import Edits, Question
 from sealstream.clustering.settling import Settler, Step
 from sealstream.model.ids import RunId
-from sealstream.model.journal import MAX_TICK_MS, AtomExcerpt, EntryExcerpt, FoldSettings, RunEvent
+from sealstream.model.journal import MAX_TICK_MS, AtomExcerpt, EntryExcerpt, FoldSettings, Ruling, RunEvent
 
 REMEMBER_MS = 7 * 24 * 3600 * 1000
 
@@ -15,7 +17,7 @@ REMEMBER_MS = 7 * 24 * 3600 * 1000
 class RunState(Struct, array_like=True):
     settler: Settler
     grouper: Grouper
-    sealer: Sealer
+    chain: Chain
     active: bool = False  # something has settled since the run last ended or went idle
     end: EntryExcerpt | None = None  # its `run_end`, until it resumes
     quiet_since: int | None = None  # the first tick after its last record; None until that tick
@@ -24,54 +26,64 @@ class RunState(Struct, array_like=True):
     @classmethod
     def start(cls, run: RunId, settings: FoldSettings) -> "RunState":
         """Rule 5: a run keeps the gap and budget in force at its first record."""
-        return cls(Settler(), Grouper(run, settings.max_gap, settings.budget), Sealer(run, settings.max_gap))
+        return cls(Settler(), Grouper(run, settings.max_gap, settings.budget), Chain(run, settings.max_gap))
 
     @property
     def id(self) -> RunId:
-        return self.sealer.run
+        return self.chain.run
 
     @property
     def is_open(self) -> bool:
-        return self._needs_time or bool(self.sealer.plan)
+        return self._needs_time or bool(self.grouper.plan)
 
     @property
     def waiting(self) -> int:
         """How many of its records are not yet folded or sealed."""
-        held = sum(len(edit.atoms) for edit in self.grouper.batch.edits) if self.grouper.batch else 0
-        return self.settler.waiting + held + self.sealer.waiting
+        planned = [
+            each for each in (self.grouper.held, *self.grouper.plan, *self.chain.late) if isinstance(each, Edits)
+        ]
+        drafted = len(self.chain.draft.members) if self.chain.draft else 0
+        return self.settler.waiting + drafted + sum(len(item.atoms) for edits in planned for item in edits.entries)
 
-    def add(self, event: RunEvent, now: int, out: Outbox) -> None:
-        if isinstance(event, AtomExcerpt):
-            steps = self.settler.add_atom(event, out)
-        elif isinstance(event, EntryExcerpt):
-            steps = self.settler.add_entry(event, out)
-        else:
-            self.sealer.add_ruling(event)
-            self._seal(out)
-            return
-        out.ledger.received += 1
-        self.forget_at = now + MAX_TICK_MS + REMEMBER_MS  # the next tick may include time from before this record
-        if steps is not None:
-            self.quiet_since = None
-            if steps:
-                self._take(steps, out)
+    def disputes(self) -> list[Dispute]:
+        """Those that still need a verdict."""
+        questions = (item for item in self.grouper.plan if isinstance(item, Question) and item.verdict is None)
+        return [question.dispute(self.grouper.log) for question in questions]
+
+    def add(self, events: list[RunEvent], now: int, out: Outbox) -> None:
+        for event in events:
+            if isinstance(event, Ruling):
+                self.chain.add_ruling(event, self.grouper.plan)
+                continue
+            out.ledger.received += 1
+            self.forget_at = now + MAX_TICK_MS + REMEMBER_MS  # the next tick may include time from before this record
+            steps = (
+                self.settler.add_atom(event, out)
+                if isinstance(event, AtomExcerpt)
+                else self.settler.add_entry(event, out)
+            )
+            if steps is not None:
+                self.quiet_since = None
+                for step in steps:
+                    self._take(step, out)
+        self._seal(out)
 
     def due(self, settings: FoldSettings) -> int | None:
         """The earliest time at which `tick` has something to do."""
         if not self._needs_time:
-            return None if self.sealer.plan else self.forget_at
+            return None if self.grouper.plan else self.forget_at
         if self.quiet_since is None:
             return 0
         times = [self.quiet_since + settings.idle_ms]
         if self.settler.waits:
             times.append(self.settler.waits[0][0] + settings.grace_ms)
-        if self.grouper.batch:
+        if self.grouper.held:
             times.append(self.quiet_since + settings.grace_ms)
         return min(times)
 
     def tick(self, now: int, settings: FoldSettings, out: Outbox) -> None:
         if not self._needs_time:
-            self._forget()
+            self.settler, self.forget_at = self.settler.watermark(self.chain.end_index), None
             return
         if self.quiet_since is None:  # rule 8: a wait starts at the first tick after the record
             self.quiet_since = now
@@ -79,16 +91,18 @@ class RunState(Struct, array_like=True):
         if now - self.quiet_since >= settings.idle_ms:
             self.go_idle(now, out)
             return
-        self._take(self.settler.settle_overdue(now - settings.grace_ms, out), out)
+        for step in self.settler.settle_overdue(now - settings.grace_ms, out):
+            self._take(step, out)
         if now - self.quiet_since >= settings.grace_ms:
-            self.grouper.close_index(self.sealer.plan, out)
-            self._seal(out)
+            self.grouper.close_index(out)
+        self._seal(out)
 
     def go_idle(self, now: int, out: Outbox) -> None:
         self.settler.start_waits(now)
-        self._take(self.settler.settle_overdue(now, out), out)
+        for step in self.settler.settle_overdue(now, out):
+            self._take(step, out)
         self.settler.reject_unplaced(out)
-        self.grouper.end("idle", self.sealer.plan, out)
+        self.grouper.end("run_end" if self.end else "idle", out)
         self.active = False
         self._seal(out)
 
@@ -96,37 +110,33 @@ class RunState(Struct, array_like=True):
     def _needs_time(self) -> bool:
         return self.active or self.settler.waiting > 0
 
-    def _take(self, steps: list[Step], out: Outbox) -> None:
-        grouper, plan = self.grouper, self.sealer.plan
-        for step in steps:
-            if step.entry.kind == "run_end":
-                if step.skipped_entries:
-                    grouper.note_missing(grouper.frontier, plan, out)
-                self._end(out)
-                self.end = step.entry
-                continue
-            if self.end and _resumes(step, self.end):
-                self._end(out)
-                self.end = None
-            self.active = True
-            grouper.add(step, plan, out)
-        if self.end and self.active:
+    def _take(self, step: Step, out: Outbox) -> None:
+        if step.entry.kind == "run_end":
+            if step.missing_before:
+                self.grouper.note_missing(self.grouper.frontier, out)
             self._end(out)
-        self._seal(out)
+            self.end = step.entry
+            return
+        if self.end and _resumes(step, self.end):
+            self._end(out)
+            self.end = None
+        self.active = True
+        self.grouper.add(step, out)
 
     def _end(self, out: Outbox) -> None:
-        self.grouper.end("run_end", self.sealer.plan, out)
+        self.grouper.end("run_end", out)
         self.active = False
 
     def _seal(self, out: Outbox) -> None:
-        if self.sealer.plan:
-            self.sealer.follow(self.grouper.recent_log, out)
-
-    def _forget(self) -> None:
-        self.settler = self.settler.watermark(self.sealer.end_index)
-        self.forget_at = None
+        grouper = self.grouper
+        if self.end and self.active:  # a hole before the end was filled, and no second end will come
+            self._end(out)
+        grouper.pause()
+        self.chain.follow(grouper.plan, grouper.log, out)
+        if not grouper.plan:
+            grouper.log.trim()
 
 
 def _resumes(step: Step, end: EntryExcerpt) -> bool:
     """Whether this goes on from the run's end, rather than filling a hole before it."""
-    return not step.straggler and (step.entry.seq is None or end.seq is None or step.entry.seq >= end.seq)
+    return not step.atom_only and (step.entry.seq is None or end.seq is None or step.entry.seq >= end.seq)

@@ -18,13 +18,13 @@ _NO_SEQ = -1
 
 
 class Step(Struct, frozen=True, gc=False):
-    """An entry that has settled, or a `straggler`: an atom whose entry settled earlier."""
+    """An entry that has settled, with its atoms. If `atom_only`, the entry had gone on without this atom."""
 
     entry: EntryExcerpt
     atoms: tuple[AtomExcerpt, ...] = ()
-    skipped_entries: bool = False
-    missing_atoms: bool = False
-    straggler: bool = False
+    missing_before: bool = False
+    missing_here: bool = False
+    atom_only: bool = False
 
 
 class Waiting(Struct, array_like=True, gc=False):
@@ -62,7 +62,7 @@ class Settler(Struct, array_like=True):
             if self.memory.is_forgotten(entry):
                 out.ledger.repeats += 1
                 return None
-            return [Step(entry, (atom,), straggler=True)]
+            return [Step(entry, (atom,), atom_only=True)]
         if (ticket := placer.listed.get(atom.id)) is None:
             if self._is_full(atom, out):
                 return None
@@ -71,7 +71,7 @@ class Settler(Struct, array_like=True):
         placer.hold(atom)
         waiting = self.entries[ticket]
         waiting.missing_atoms -= 1
-        return self._settle_proven(waiting.entry.seq, out)
+        return self._settle_from(waiting.entry.seq, out) if self._is_next(waiting.entry.seq) else []
 
     def add_entry(self, entry: EntryExcerpt, out: Outbox) -> list[Step] | None:
         if entry.kind == "run_end":
@@ -84,14 +84,15 @@ class Settler(Struct, array_like=True):
             return None
         if self._conflicts(entry, out):
             return None
-        if not self._is_next(entry.seq) and not self.placer.has_atoms_for(entry) and self._is_full(entry, out):
+        is_next = self._is_next(entry.seq)
+        if not is_next and not self.placer.has_atoms_for(entry) and self._is_full(entry, out):
             return None
         self.memory.add_entry(entry)
         self.tickets += 1
         self.entries[self.tickets] = Waiting(entry, self.tickets, self.placer.claim(entry, self.tickets))
         if entry.seq is not None:
             self.ticket_of_seq[entry.seq] = self.tickets
-        return self._settle_proven(entry.seq, out)
+        return self._settle_from(entry.seq, out) if is_next else []
 
     def start_waits(self, now: int) -> None:
         covered = self.waits[-1][1] if self.waits else self.overdue
@@ -110,7 +111,7 @@ class Settler(Struct, array_like=True):
             ):
                 if waiting.ticket in self.entries:
                     steps.append(self._settle(waiting, out))
-                    steps += self._settle_proven(_after(waiting.entry.seq), out)
+                    steps += self._settle_from(_after(waiting.entry.seq), out)
         if not self.entries:
             for seq in sorted(seq for seq, end in self.ends.items() if end.ticket <= self.overdue):
                 steps += self._end(self.ends.pop(seq).entry, out)
@@ -147,14 +148,14 @@ class Settler(Struct, array_like=True):
             return [Step(end)]
         if end.seq < self.next_seq:
             return []
-        step = Step(end, skipped_entries=end.seq > self.next_seq)
+        step = Step(end, missing_before=end.seq > self.next_seq)
         self.next_seq = self.ended_at = end.seq
         return [step]
 
-    def _settle_proven(self, seq: int | None, out: Outbox) -> list[Step]:
+    def _settle_from(self, seq: int | None, out: Outbox) -> list[Step]:
         """Rule 3: settle from this seq on, for as long as nothing is missing."""
         steps: list[Step] = []
-        if seq is None or not self._is_next(seq):
+        if seq is None:
             return steps
         while True:
             if seq in self.ends:
@@ -166,24 +167,34 @@ class Settler(Struct, array_like=True):
             seq += 1
 
     def _settle(self, waiting: Waiting, out: Outbox) -> Step:
-        entry, skipped = waiting.entry, False
+        entry, seq = waiting.entry, waiting.entry.seq
+        missing_before, missing_here = False, waiting.missing_atoms > 0
         del self.entries[waiting.ticket]
-        if entry.seq is not None:
-            del self.ticket_of_seq[entry.seq]
-            if entry.seq >= self.next_seq:
-                skipped = entry.seq > self.next_seq
-                self.next_seq = entry.seq + 1
+        if seq is not None:
+            del self.ticket_of_seq[seq]
+            if seq >= self.next_seq:
+                missing_before, self.next_seq = seq > self.next_seq, seq + 1
+            else:
+                missing_here |= self._is_hole(seq - 1) or self._is_hole(seq + 1)
         atoms = () if entry.atom_ids == () else self.placer.take(entry)
         for atom in atoms:
             self.memory.add_atom(atom.id)
         out.ledger.folded += 1
-        return Step(entry, atoms, skipped, waiting.missing_atoms > 0)
+        return Step(entry, atoms, missing_before, missing_here)
 
     def _is_next(self, seq: int | None) -> bool:
-        """Whether the entry before this seq has settled. Patience can leave such places below `next_seq`."""
+        """Patience can leave holes below `next_seq`. An entry there is next if it fills its hole alone.
+
+        Those of a wider hole wait the grace period for each other, or each would become an intent of its own.
+        """
         if seq is None or seq >= self.next_seq:
             return seq == self.next_seq
-        return self.memory.has_seq(seq - 1) and seq - 1 not in self.ticket_of_seq
+        return not any(
+            self._is_hole(near) or near in self.ticket_of_seq for near in (seq - 1, seq + 1) if near < self.next_seq
+        )
+
+    def _is_hole(self, seq: int) -> bool:
+        return seq < self.next_seq and not self.memory.has_seq(seq)
 
     def _conflicts(self, entry: EntryExcerpt, out: Outbox) -> bool:
         if entry.seq is not None and self.memory.has_seq(entry.seq):

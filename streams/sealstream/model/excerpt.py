@@ -18,7 +18,7 @@ _MAX_BYTES_A_CHARACTER = 4
 _canonical = msgspec.msgpack.Encoder().encode
 
 
-def excerpt_atom(atom: Atom | UnsignedAtom, partition: int = 0, offset: int = 0) -> AtomExcerpt:
+def excerpt_atom(atom: Atom | UnsignedAtom, partition: int = 0, offset: int = 0, size: int = 0) -> AtomExcerpt:
     source = atom.provenance
     _check_run(source.transcript_ref, source.agent_run_id)
     _check_size("tool_call_id", source.tool_call_id, limits.NAME_BYTES)
@@ -36,10 +36,11 @@ def excerpt_atom(atom: Atom | UnsignedAtom, partition: int = 0, offset: int = 0)
         deleted[:_KEPT],
         len(inserted),
         len(deleted),
+        size,
     )
 
 
-def excerpt_entry(entry: Entry, partition: int = 0, offset: int = 0) -> EntryExcerpt:
+def excerpt_entry(entry: Entry, partition: int = 0, offset: int = 0, size: int = 0) -> EntryExcerpt:
     _check_run(entry.transcript_ref, entry.agent_run_id)
     if entry.seq is not None and entry.seq > limits.SEQ:
         raise TooLarge(f"seq is past the limit of {limits.SEQ:,}")
@@ -48,12 +49,12 @@ def excerpt_entry(entry: Entry, partition: int = 0, offset: int = 0) -> EntryExc
     digest = hashlib.sha256(_canonical(entry)).digest()[:DIGEST_BYTES]
     timestamp = entry.timestamp and entry.timestamp[:_KEPT]
     if isinstance(entry, RunEnd):
-        return EntryExcerpt(partition, offset, digest, "run_end", entry.seq, timestamp)
+        return EntryExcerpt(partition, offset, digest, "run_end", entry.seq, timestamp, size=size)
     index, text = entry.transcript_event_index, (entry.text or "")[:_KEPT]
     if isinstance(entry, Message):
         attachments = entry.attachments or ()
         return EntryExcerpt(
-            partition, offset, digest, "message", entry.seq, timestamp, index, text, entry.role, attachments
+            partition, offset, digest, "message", entry.seq, timestamp, index, text, entry.role, attachments, size=size
         )
     _check_size("tool_call_id", entry.tool_call_id, limits.NAME_BYTES)
     _check_size("goal_description", entry.goal_description, limits.GOAL_HINT_BYTES)
@@ -72,6 +73,7 @@ def excerpt_entry(entry: Entry, partition: int = 0, offset: int = 0) -> EntryExc
         paths=entry.paths or (),
         goal_description=entry.goal_description,
         failed=bool(entry.failed),
+        size=size,
     )
 
 

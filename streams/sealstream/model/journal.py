@@ -3,7 +3,6 @@
 Events are stored as arrays, so a new field goes last, with a default.
 """
 
-from itertools import accumulate
 from typing import Literal
 
 import msgspec
@@ -20,7 +19,6 @@ SETTINGS_KEY = b"settings"
 TICK_KEY = b"tick"
 
 _LARGEST_SETTING = 2**53
-_PLACE_PATH_CHARACTERS = 4_000
 
 
 class _Event(Struct, frozen=True, array_like=True, gc=False):
@@ -40,6 +38,7 @@ class AtomExcerpt(_Event, frozen=True, tag=0):
     deleted: str = ""
     inserted_characters: int = 0
     deleted_characters: int = 0
+    size: int = 0  # of the original, in bytes
 
 
 class EntryExcerpt(_Event, frozen=True, tag=1):
@@ -61,12 +60,7 @@ class EntryExcerpt(_Event, frozen=True, tag=1):
     paths: tuple[str, ...] = ()
     goal_description: str | None = None
     failed: bool = False
-
-    def place(self) -> "EntryExcerpt":
-        """This entry with only what a late atom needs of it, so that keeping a copy for each costs little."""
-        paths = list(dict.fromkeys(self.paths))
-        kept = sum(total <= _PLACE_PATH_CHARACTERS for total in accumulate(map(len, paths)))
-        return msgspec.structs.replace(self, text="", atom_ids=(), paths=tuple(paths[:kept]))
+    size: int = 0
 
 
 class Ruling(_Event, frozen=True, tag=2):

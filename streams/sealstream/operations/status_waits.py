@@ -29,7 +29,7 @@ class OpenRun(Struct, frozen=True):
 def describe_run(fold: Fold, state: RunState, partition: int) -> OpenRun:
     settler, since = state.settler, state.quiet_since
     firsts = [next(iter(kind.values())) for kind in (settler.entries, settler.ends) if kind]  # dicts keep arrival order
-    disputes = state.sealer.disputes()
+    disputes = state.disputes()
     unlisted = next((atom for atom in settler.placer.atoms.values() if atom.id not in settler.placer.listed), None)
     if firsts:
         oldest = min(firsts, key=lambda waiting: waiting.ticket)
@@ -41,7 +41,7 @@ def describe_run(fold: Fold, state: RunState, partition: int) -> OpenRun:
         before, after = disputes[0].previous.transcript_event_index, disputes[0].next.transcript_event_index
         record, waits_for = f"the edit at event {before}", f"a verdict on the gap up to event {after}"
     else:
-        first = state.sealer.draft.start if state.sealer.draft else state.grouper.batch and state.grouper.batch.index
+        first = state.chain.draft.start if state.chain.draft else state.grouper.held and state.grouper.held.index
         record = "the run" if first is None else f"the open intent from event {first}"
         waits_for = f"more of the log, the run's end, or {fold.settings.idle_ms / 1000:g} s of quiet"
     seconds = 0 if since is None else (fold.now - since) / 1000

@@ -7,8 +7,7 @@ import time
 from multiprocessing.connection import Connection as Pipe
 
 from sealstream.errors import SealstreamError
-from sealstream.processor.reports import Failure, Health, LogLine
-from sealstream.processor.settings import WorkerSettings
+from sealstream.processor.reports import Failure, Health, LogLine, Orders
 
 _SILENT_SECONDS = 30  # without a report, a process counts as stalled
 _KILL_SECONDS = 120  # and after this long as stalled, it is killed
@@ -27,12 +26,12 @@ def warm_up() -> None:
 
 
 class Child:
-    def __init__(self, name: str, stages: tuple[str, ...], settings: WorkerSettings) -> None:
+    def __init__(self, name: str, orders: Orders) -> None:
         self.name = name
         self.health = Health()
         self.restarts = 0
         self.process: multiprocessing.process.BaseProcess | None = None
-        self._arguments = settings, stages
+        self._orders = orders
         self._start_at = 0.0
         self._pause = _FIRST_PAUSE_SECONDS
         self._well_at = time.monotonic()
@@ -51,8 +50,7 @@ class Child:
         now = time.monotonic()
         if self.process is None and now >= self._start_at:
             self._pipe, far_end = _context.Pipe(duplex=False)
-            level = logging.getLogger("sealstream").getEffectiveLevel()
-            self.process = _context.Process(target=_run, args=(*self._arguments, far_end, level), name=self.name)
+            self.process = _context.Process(target=_run, args=(self._orders, far_end), name=self.name)
             self.process.start()
             far_end.close()
             log.debug("process %s has id %s", self.name, self.process.pid)
@@ -103,8 +101,8 @@ class Child:
         self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
 
 
-def _run(settings: WorkerSettings, stages: tuple[str, ...], pipe: Pipe, log_level: int) -> None:
+def _run(orders: Orders, pipe: Pipe) -> None:
     """Stands in for `run_process`, so that the supervisor never imports Faust."""
     from sealstream.processor.process import run_process
 
-    run_process(settings, stages, pipe, log_level)
+    run_process(orders, pipe)

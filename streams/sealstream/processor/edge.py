@@ -30,6 +30,7 @@ _FETCH_WAIT_MS = 250
 _FAUST_LOG = logging.getLogger("faust")
 
 Fetched = dict[TopicPartition, list[ConsumerRecord]]
+Progress = dict[TopicPartition, tuple[int, int]]  # the consumer's position, and the partition's stable end
 
 
 class _Batch(NamedTuple):
@@ -59,19 +60,19 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
             **aiokafka_options(runner.connection),
         )
 
-    async def fetch(self, sources: Iterable[TopicPartition]) -> tuple[Fetched, dict[TopicPartition, int]]:
-        """Records, and how many more each partition has. Faust's own fetch would miss fatal group errors."""
-        result: tuple[Fetched, dict[TopicPartition, int]] = await self.call_thread(self._fetch, sources)
+    async def fetch(self, sources: Iterable[TopicPartition]) -> tuple[Fetched, Progress]:
+        """Faust's own fetch would miss fatal group errors."""
+        result: tuple[Fetched, Progress] = await self.call_thread(self._fetch, sources)
         return result
 
     async def leave(self) -> None:
         await self.call_thread(self._ensure_consumer().stop)
 
-    async def _fetch(self, sources: Iterable[TopicPartition]) -> tuple[Fetched, dict[TopicPartition, int]]:
+    async def _fetch(self, sources: Iterable[TopicPartition]) -> tuple[Fetched, Progress]:
         consumer = self._ensure_consumer()
         fetched = await consumer.getmany(*sources, timeout_ms=1000)
         return fetched, {
-            source: max(0, (consumer.last_stable_offset(source) or 0) - await consumer.position(source))
+            source: (await consumer.position(source), consumer.last_stable_offset(source) or 0)
             for source in consumer.assignment()
         }
 
@@ -98,7 +99,7 @@ class _BatchConsumer(driver.Consumer):
             try:
                 fetched = await self._fetch(runner, assignment)
             except Exception:
-                if assignment is runner.assignment:  # otherwise a rebalance took the partitions in mid-fetch
+                if assignment is runner.assignment and self.flow_active:  # or else a rebalance came in mid-fetch
                     raise
         for source, records in fetched.items():
             if assignment is not runner.assignment:
@@ -115,9 +116,9 @@ class _BatchConsumer(driver.Consumer):
             self._batches: Counter[TopicPartition] = Counter()
             self._pacer = Pacer([runner.connection.topic(name) for name in ("atoms", "tool-calls")])
         wanted = lanes.keys() - self._pacer.held_back({source for source, lane in lanes.items() if lane.unfetched})
-        fetched, unfetched = await self.group_thread.fetch(wanted)
+        fetched, progress = await self.group_thread.fetch(wanted)
         for source, lane in lanes.items():
-            lane.unfetched = unfetched.get(source, 0)
+            lane.note_progress(self._batches[source] + (source in fetched), *progress[source])
         for source, records in fetched.items():
             self._pacer.note(source, records)
         return fetched

@@ -8,20 +8,24 @@ import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from aiokafka import ConsumerRecord
 
 from sealstream.clustering.fold import Fold
-from sealstream.clustering.outcomes import Outcome
+from sealstream.clustering.outcomes import Outcome, Rejection, Sealed
 from sealstream.clustering.snapshots import Snapshots
 from sealstream.errors import StorageError
+from sealstream.model.codec import encode_json
 from sealstream.model.journal import SETTINGS_KEY, FoldSettings, JournalRecord, decode_journal
 from sealstream.model.position import Position
 from sealstream.processor import metrics
 from sealstream.processor.lane import Lane, Output
 
-_OUTCOMES_A_COMMIT = 500
+_OUTCOME_BYTES_A_COMMIT = 8_000_000
+_LEAST_OUTCOME_BYTES = 16_000  # which makes at most 500 outcomes a commit
+_SNAPSHOT_BYTES_A_COMMIT = 48_000_000
 _RECORDS_A_TURN = 50  # before other lanes' commits get the event loop
 _SNAPSHOT_SECONDS = 10
 _WORK_PER_SNAPSHOT = 15  # snapshots take at most one part in this many of the time, however large the runs
@@ -44,6 +48,8 @@ class FoldingStage(ABC):
         self.fold = Fold(FoldSettings(), keep_log=self.keep_log)
         self._snapshots = Snapshots(self.name)
         self._next_offset = self._saved_offset = 0
+        self._pending: list[_Unpublished] = []
+        self._pending_bytes = 0
         self._saved_at = time.monotonic()
         self._save_seconds = 0.0
         self._recovering_since: float | None = time.monotonic()
@@ -83,14 +89,12 @@ class FoldingStage(ABC):
             records = await self.lane.take()
             if records and self._next_offset == 0:
                 self.fold.settings = await self._first_settings()
-            unpublished: list[_Unpublished] = []
             for count, record in enumerate(records, 1):
-                unpublished += self._fold(record)
-                if len(unpublished) > _OUTCOMES_A_COMMIT:
-                    await self._commit_in_parts(unpublished)
+                for unpublished in self._fold(record):
+                    await self._add(unpublished)
                 if count % _RECORDS_A_TURN == 0:
                     await asyncio.sleep(0)
-            await self._commit_all(unpublished)
+            await self._commit_all()
             metrics.RECORDS.labels(self.name).inc(len(records))
             self._note_recovery()
 
@@ -127,19 +131,25 @@ class FoldingStage(ABC):
         numbered = [_Unpublished(outcome, record.offset, number) for number, outcome in enumerate(outcomes, 1)]
         return numbered[position.published :] if record.offset == position.offset else numbered
 
-    async def _commit_in_parts(self, unpublished: list[_Unpublished]) -> None:
-        while len(unpublished) > _OUTCOMES_A_COMMIT:
-            part = unpublished[:_OUTCOMES_A_COMMIT]
-            del unpublished[:_OUTCOMES_A_COMMIT]
-            outputs = await self.outputs_for([each.outcome for each in part])
-            await self.lane.commit(outputs, Position(part[-1].offset, part[-1].number))
+    async def _add(self, unpublished: _Unpublished) -> None:
+        if self._pending_bytes > _OUTCOME_BYTES_A_COMMIT:
+            last = self._pending[-1]
+            await self.lane.commit(await self._pending_outputs(), Position(last.offset, last.number))
+        self._pending.append(unpublished)
+        self._pending_bytes += max(_size_of(unpublished.outcome), _LEAST_OUTCOME_BYTES)
 
-    async def _commit_all(self, unpublished: list[_Unpublished]) -> None:
-        outputs = await self.outputs_for([each.outcome for each in unpublished]) + self._snapshots_if_due()
+    async def _pending_outputs(self) -> list[Output]:
+        pending, self._pending, self._pending_bytes = self._pending, [], 0
+        return await self.outputs_for([each.outcome for each in pending])
+
+    async def _commit_all(self) -> None:
+        """Snapshots too large for one transaction take several. A crash between those only fails their checksum."""
+        outputs = await self._pending_outputs()
+        parts = _in_parts(outputs + self._snapshots_if_due())
         if self._next_offset > self._position.offset:
-            await self.lane.commit(outputs, Position(self._next_offset))
-        elif outputs:
-            await self.lane.commit(outputs, self._position)
+            await self.lane.commit(next(parts, []), Position(self._next_offset))
+        for part in parts:
+            await self.lane.commit(part, self._position)
 
     def _snapshots_if_due(self) -> list[Output]:
         """With no run open there may be no later commit, so then only the cost can put them off."""
@@ -157,3 +167,23 @@ class FoldingStage(ABC):
             seconds, self._recovering_since = time.monotonic() - self._recovering_since, None
             metrics.RECOVERY.labels(self.name).observe(seconds)
             log.debug("the %s recovered %s in %.2f s", self.name, self.lane, seconds)
+
+
+def _size_of(outcome: Outcome) -> int:
+    if isinstance(outcome, Rejection):
+        return outcome.record.size
+    return len(encode_json(outcome.intent)) if isinstance(outcome, Sealed) else 0
+
+
+def _in_parts(outputs: list[Output]) -> Iterator[list[Output]]:
+    """Only snapshots are put off to a later part, since all else must commit with the position."""
+    part: list[Output] = []
+    size = 0
+    for output in outputs:
+        if output.topic == "state" and size > _SNAPSHOT_BYTES_A_COMMIT:
+            yield part
+            part, size = [], 0
+        part.append(output)
+        size += len(output.value or b"")
+    if part:
+        yield part

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Callable
 
 from aiokafka import ConsumerRecord
+from msgspec.structs import replace
 
 from sealstream.errors import InvalidRecord, StorageError
 from sealstream.model.codec import decode_atom, decode_entry
 from sealstream.model.excerpt import excerpt_atom, excerpt_entry
 from sealstream.model.ids import RunId
-from sealstream.model.journal import RunEvent, RunEvents, encode_journal
+from sealstream.model.journal import AtomExcerpt, EntryExcerpt, RunEvent, RunEvents, encode_journal
 from sealstream.model.position import Position
 from sealstream.processor import metrics
 from sealstream.processor.lane import Lane, Output
@@ -24,20 +25,20 @@ _RECORDS_A_TURN = 200  # before other lanes' commits get the event loop
 
 log = logging.getLogger(__name__)
 
-Admit = Callable[[ConsumerRecord, Trust | None], tuple[RunId, RunEvent]]
+Admit = Callable[[ConsumerRecord, Trust | None], tuple[RunId, AtomExcerpt | EntryExcerpt]]
 
 
-def admit_atom(record: ConsumerRecord, trust: Trust | None) -> tuple[RunId, RunEvent]:
+def admit_atom(record: ConsumerRecord, trust: Trust | None) -> tuple[RunId, AtomExcerpt | EntryExcerpt]:
     atom = decode_atom(record.value or b"")
     atom.verify()
     if trust is not None:
         trust.check(atom)
-    return atom.provenance.run, excerpt_atom(atom, record.partition, record.offset)
+    return atom.provenance.run, excerpt_atom(atom, record.partition, record.offset, record.serialized_value_size)
 
 
-def admit_entry(record: ConsumerRecord, _: Trust | None) -> tuple[RunId, RunEvent]:
+def admit_entry(record: ConsumerRecord, _: Trust | None) -> tuple[RunId, AtomExcerpt | EntryExcerpt]:
     entry = decode_entry(record.value or b"")
-    return entry.run, excerpt_entry(entry, record.partition, record.offset)
+    return entry.run, excerpt_entry(entry, record.partition, record.offset, record.serialized_value_size)
 
 
 class Intake:
@@ -61,9 +62,13 @@ class Intake:
         return max(position.offset, extent.start)
 
     async def run(self) -> None:
+        lane = self._lane
         while True:
-            if records := await self._lane.take():
+            if records := await lane.take():
                 await self._pass_on(records)
+            elif lane.position and lane.position.offset < lane.read_through:
+                # Only markers and aborted records lie between. Left behind, they would pass for lost input one day.
+                await lane.commit([], replace(lane.position, offset=lane.read_through))
 
     async def _pass_on(self, records: list[ConsumerRecord]) -> None:
         lane, admit = self._lane, self._admit
@@ -71,7 +76,7 @@ class Intake:
         packer, rejections, reasons = _Packer(), [], Counter[str]()
         for number, record in enumerate(records, 1):
             try:
-                packer.add(*admit(record, trust), record.serialized_value_size)
+                packer.add(*admit(record, trust))
             except InvalidRecord as error:
                 rejections.append(rejection(lane, lane.source, record.offset, record, error.reason, str(error)))
                 reasons[error.reason] += 1
@@ -92,7 +97,7 @@ class Intake:
         log.error("%s; what they held must be published again", detail)
         await lane.commit(
             [rejection(lane, lane.source, position.offset, None, "expired", detail)],
-            Position(start, 0, position.received, position.rejected),
+            replace(position, offset=start),
         )
         metrics.REJECTED.labels("expired").inc()
 
@@ -105,14 +110,14 @@ class _Packer:
         self._filling: dict[RunId, list[RunEvent]] = {}
         self._room: dict[RunId, int] = {}
 
-    def add(self, run: RunId, event: RunEvent, size: int) -> None:
+    def add(self, run: RunId, event: AtomExcerpt | EntryExcerpt) -> None:
         room = self._room.get(run, 0)
         if room <= 0:
             room = _PACK_BYTES
             self._packs.append(RunEvents(run, []))
             self._filling[run] = self._packs[-1].events
         self._filling[run].append(event)
-        self._room[run] = room - size
+        self._room[run] = room - event.size
 
     def outputs(self, lane: Lane) -> list[Output]:
         return [

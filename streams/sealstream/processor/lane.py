@@ -64,6 +64,7 @@ class Lane:
         self.logs = logs
         self.position: Position | None = None  # None until its first commit ever
         self.unfetched = 0  # records on the broker beyond those delivered
+        self.read_through = 0  # no record before this offset is still to be delivered
         self.buffered_bytes = 0
         self.busy_since: float | None = None
         self.committing = asyncio.Lock()
@@ -93,7 +94,7 @@ class Lane:
         """The partition of another topic that has this lane's number."""
         partition = TopicPartition(self.connection.topic(topic), self.source.partition)
         if partition.partition >= self.partition_count(topic):
-            raise StorageError(f"{partition.topic} has fewer partitions than {self.source.topic}; add some")
+            raise StorageError(f"{partition.topic} has fewer partitions than {self.source.topic}")
         return partition
 
     def partition_count(self, topic: str) -> int:
@@ -118,8 +119,16 @@ class Lane:
             raise RuntimeError(f"a batch of {self} was lost on its way to the agent")
         self._batches_received += 1
         self._inbox += records
+        self.read_through = records[-1].offset + 1
         self.buffered_bytes += sum([record.serialized_value_size + _RECORD_OVERHEAD for record in records])
         self.wake()
+
+    def note_progress(self, batches_fetched: int, position: int, stable_end: int) -> None:
+        """Hear where the consumer is. Its position passes transaction markers too."""
+        self.unfetched = max(stable_end - position, 0)
+        if batches_fetched == self._batches_received and position > self.read_through:
+            self.read_through = position
+            self.wake()
 
     def wake(self) -> None:
         """Let `take` return, with no records if none have come."""

@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
-from sealstream.errors import BrokerError
+from sealstream.errors import BrokerError, StorageError
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.topics_guard import SETTINGS as TOPICS
 from sealstream.processor.clients import aiokafka_options
@@ -18,7 +18,9 @@ _NEAR = 500  # offsets closer than this are fetched in one pass
 
 
 class Logs:
-    def __init__(self, connection: Connection, group: str) -> None:
+    def __init__(self, connection: Connection, group: str, journal_partitions: int) -> None:
+        self._journal = connection.topic("journal")
+        self._journal_partitions = journal_partitions
         self._options = aiokafka_options(connection) | {"enable_auto_commit": False, "retry_backoff_ms": 20}
         # The true end: the stable one would hide committed records behind somebody's open transaction.
         self._offsets = AIOKafkaConsumer(
@@ -36,7 +38,9 @@ class Logs:
         numbers = self._offsets.partitions_for_topic(topic)
         if not numbers:
             raise BrokerError(f"the topic {topic} is missing; run `sealstream topics create`")
-        return len(numbers)
+        if topic == self._journal and len(numbers) > self._journal_partitions:
+            raise StorageError(f"{topic} has been given more partitions, which would split runs; use a new prefix")
+        return self._journal_partitions if topic == self._journal else len(numbers)
 
     def partitions(self, *topics: str) -> list[TopicPartition]:
         return [TopicPartition(topic, number) for topic in topics for number in range(self.partition_count(topic))]

@@ -21,12 +21,11 @@ from sealstream.processor.edge import App
 from sealstream.processor.intake import Intake, admit_atom, admit_entry
 from sealstream.processor.lane import Lane, Stage
 from sealstream.processor.logs import Logs
-from sealstream.processor.reports import REPORT_SECONDS, Failure, Health, LogLine, Report
+from sealstream.processor.reports import REPORT_SECONDS, Failure, Health, LogLine, Orders, Report
 from sealstream.processor.runner import Runner
 from sealstream.processor.sealer import Sealer
-from sealstream.processor.settings import WorkerSettings
 from sealstream.processor.ticks import Ticker
-from sealstream.processor.verdicts import Umpire
+from sealstream.processor.verdicts import Verdicts
 from sealstream.trust.keys import Key
 from sealstream.trust.reloading import ReloadingTrust
 
@@ -38,10 +37,10 @@ _ALLOCATIONS_A_COLLECTION = 100_000  # Python's 700 has the collector walk the f
 log = logging.getLogger(__name__)
 
 
-def run_process(settings: WorkerSettings, stages: tuple[str, ...], pipe: Pipe, log_level: int) -> None:
+def run_process(orders: Orders, pipe: Pipe) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor too, which stops its processes
     threading.Thread(target=_exit_with_supervisor, daemon=True).start()
-    process = _Process(settings, stages, pipe)
+    process, log_level = _Process(orders, pipe), orders.log_level
     # Faust and aiokafka log hundreds of lines a second in an outage, and what matters ends the process anyway.
     logging.basicConfig(handlers=[process], level=logging.WARNING if log_level <= logging.DEBUG else 100, force=True)
     logging.getLogger("sealstream").setLevel(log_level)
@@ -53,10 +52,11 @@ def run_process(settings: WorkerSettings, stages: tuple[str, ...], pipe: Pipe, l
 class _Process(logging.Handler):
     """As a log handler, it passes each line to the supervisor, so that the worker has one log in one format."""
 
-    def __init__(self, settings: WorkerSettings, stages: tuple[str, ...], pipe: Pipe) -> None:
+    def __init__(self, orders: Orders, pipe: Pipe) -> None:
         super().__init__()
-        self._settings = settings
-        self._stages = stages
+        self._settings = orders.settings
+        self._stages = orders.settings.stages
+        self._journal_partitions = orders.journal_partitions
         self._pipe = pipe
         self._sending = threading.Lock()
         self._background: list[asyncio.Task[None]] = []
@@ -83,7 +83,7 @@ class _Process(logging.Handler):
     async def _start(self) -> App:
         connection = self._settings.connection
         group = f"{connection.prefix}-labeller" if "labeller" in self._stages else connection.prefix
-        logs = Logs(connection, group)
+        logs = Logs(connection, group, self._journal_partitions)
         await logs.start()
         app = App(Runner(connection, group, logs, self._stage_makers(logs), self._fail))
         await app.start()
@@ -102,7 +102,7 @@ class _Process(logging.Handler):
             ticker = Ticker(settings.connection, logs, fold)
             self._background.append(asyncio.create_task(ticker.run()))
             key = Key.load(settings.sealing_key) if settings.sealing_key else None
-            makers["journal"] = functools.partial(Sealer, fold, Umpire(settings.classifier), ticker, key)
+            makers["journal"] = functools.partial(Sealer, fold, Verdicts(settings.classifier), ticker, key)
         if "labeller" in self._stages:
             from sealstream.processor.labeller import labeller_maker
 

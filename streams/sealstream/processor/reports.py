@@ -1,10 +1,20 @@
-"""What a worker's process tells its supervisor, over a pipe."""
+"""What passes between the supervisor and one of its processes: orders at the start, then reports over a pipe."""
 
 from typing import Any
 
 from msgspec import Struct
 
+from sealstream.processor.settings import WorkerSettings
+
 REPORT_SECONDS = 1
+
+
+class Orders(Struct, frozen=True):
+    """`settings.stages` are this process's own. `journal_partitions` is the count that the supervisor checked."""
+
+    settings: WorkerSettings
+    journal_partitions: int
+    log_level: int
 
 
 class Health(Struct, frozen=True):

@@ -31,7 +31,7 @@ from sealstream.processor.folding import FoldingStage
 from sealstream.processor.lane import Lane, Output
 from sealstream.processor.rejecting import rejection
 from sealstream.processor.ticks import Ticker
-from sealstream.processor.verdicts import Umpire
+from sealstream.processor.verdicts import Verdicts
 from sealstream.trust.dsse import sign_header
 from sealstream.trust.keys import Key
 
@@ -41,10 +41,10 @@ log = logging.getLogger(__name__)
 class Sealer(FoldingStage):
     name = "sealer"
 
-    def __init__(self, settings: FoldSettings, umpire: Umpire, ticker: Ticker, key: Key | None, lane: Lane) -> None:
+    def __init__(self, settings: FoldSettings, verdicts: Verdicts, ticker: Ticker, key: Key | None, lane: Lane) -> None:
         super().__init__(lane)
         self._settings = settings
-        self._umpire = umpire
+        self._verdicts = verdicts
         self._ticker = ticker
         self._key = key
         self._to_journal: list[JournalRecord] = []
@@ -117,7 +117,7 @@ class Sealer(FoldingStage):
             self._ask(dispute)
 
     def _ask(self, dispute: Dispute) -> None:
-        if task := self._umpire.ask(dispute, functools.partial(self._rule, dispute)):
+        if task := self._verdicts.ask(dispute, functools.partial(self._rule, dispute)):
             self._asking.add(task)
             task.add_done_callback(self._asking.discard)
 

@@ -17,7 +17,7 @@ _MAX_THREADS = 1_000  # a call that hangs cannot be ended, only left behind
 _MARGIN_SECONDS = 0.5  # lets a classifier that keeps the deadline itself give its own reason
 
 
-class Umpire:
+class Verdicts:
     def __init__(self, settings: ClassifierSettings) -> None:
         self._classifier = settings.load()
         self._timeout = settings.timeout

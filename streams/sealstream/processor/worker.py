@@ -6,7 +6,10 @@ import threading
 import time
 from multiprocessing.connection import wait
 
+from msgspec.structs import replace
+
 from sealstream.processor.child import Child, warm_up
+from sealstream.processor.reports import Orders
 from sealstream.processor.settings import WorkerSettings
 
 _STOP_SECONDS = 15
@@ -17,8 +20,7 @@ log = logging.getLogger(__name__)
 def run_worker(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
     """Work until `stop` is set. Raises if the start fails, or for a fault that a restart cannot mend."""
     warm_up()
-    _check(settings)
-    children = _children(settings)
+    children = _children(settings, _check(settings))
     with contextlib.ExitStack() as stack:
         if settings.metrics_port is not None:
             from sealstream.processor.monitor import serve_monitor
@@ -28,8 +30,8 @@ def run_worker(settings: WorkerSettings, stop: threading.Event | None = None) ->
         _supervise(children, stop or threading.Event())
 
 
-def _check(settings: WorkerSettings) -> None:
-    """Try all that a process will need, so that a mistake gives one clear error at once."""
+def _check(settings: WorkerSettings) -> int:
+    """Try all that a process will need, for one clear error at once. Return the journal's partition count."""
     from sealstream.kafka.topics import check_topics
     from sealstream.trust.keys import Key
     from sealstream.trust.trust_file import Trust
@@ -44,16 +46,21 @@ def _check(settings: WorkerSettings) -> None:
         Key.load(settings.sealing_key)
     if settings.trust_file:
         Trust.load(settings.trust_file)
-    check_topics(settings.connection)
+    partitions = check_topics(settings.connection)
     if "intake" in settings.stages and not settings.trust_file:
         log.warning("there is no trust file, so any key is accepted for any principal; see --trust-file")
+    return partitions["journal"]
 
 
-def _children(settings: WorkerSettings) -> list[Child]:
+def _children(settings: WorkerSettings, journal_partitions: int) -> list[Child]:
+    def child(name: str, stages: tuple[str, ...]) -> Child:
+        log_level = logging.getLogger("sealstream").getEffectiveLevel()
+        return Child(name, Orders(replace(settings, stages=stages), journal_partitions, log_level))
+
     main = tuple(stage for stage in settings.stages if stage != "labeller")
-    children = [Child(str(number), main, settings) for number in range(settings.processes)] if main else []
+    children = [child(str(number), main) for number in range(settings.processes)] if main else []
     if "labeller" in settings.stages:
-        children.append(Child("labeller", ("labeller",), settings))
+        children.append(child("labeller", ("labeller",)))
     return children
 
 
