@@ -1,6 +1,7 @@
 """`sealstream ui`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -8,9 +9,13 @@ from sealstream.cli.history_options import HistorySource, history_options
 from sealstream.cli.key_options import FILE, trust_option
 from sealstream.cli.label_options import label_options
 from sealstream.cli.settings import config_option, setting
+from sealstream.cli.stopping import stop_on_signals
 from sealstream.cli.terminal import note
 from sealstream.labels.settings import LabelSettings
 from sealstream.transcripts.sample import SAMPLE
+
+if TYPE_CHECKING:
+    from sealstream.web.origin import Origin
 
 
 @click.command()
@@ -36,14 +41,25 @@ def ui(
     labelling: LabelSettings,
 ) -> None:
     """Serve the web view and the HTTP API, over the files or folders named, or else over the topics."""
-    from sealstream.trust.trust_file import Trust
     from sealstream.web.access import Access, read_token
-    from sealstream.web.origins import FileOrigin, TopicOrigin
     from sealstream.web.server import serve
+    from sealstream.web.site import Site
 
     access = Access(host, port, names, read_token(token_file))
-    trust = Trust.load(trust_file) if trust_file else None
-    files += (SAMPLE,) if sample else ()
-    with source.of_files(files, labelling) if files else source.of_topics() as history:
-        origin = FileOrigin(history.index, source.recipe()) if files else TopicOrigin(source.connection)
-        serve(history, origin, access, labelling, trust, lambda url: note(f"the web view is at {url}"))
+    origin = _origin((*files, SAMPLE) if sample else files, source, labelling)
+    with Site(origin, labelling, trust_file) as site, stop_on_signals() as stop:
+        serve(site, access, stop, lambda address: note(f"the web view is at {address}  (Ctrl-C stops it)"))
+
+
+def _origin(files: tuple[Path, ...], source: HistorySource, labelling: LabelSettings) -> "Origin":
+    from sealstream.operations.history_logs import Recipe
+    from sealstream.web.origin_files import FileOrigin
+    from sealstream.web.origin_topics import TopicOrigin
+
+    if not files:
+        return TopicOrigin(source.of_topics(), source.connection)
+    read = source.transcripts
+    recipe = Recipe(
+        fold=source.fold, classifier=source.classifier, principal=read.principal, mask=read.mask, labelling=labelling
+    )
+    return FileOrigin(files, source.store, recipe, read.report, rebuild=source.rebuild)

@@ -1,0 +1,46 @@
+"""What `status` and `rejected` report, beside the latest intents."""
+
+import heapq
+from collections import Counter
+
+from aiohttp import web
+
+from sealstream.errors import SealstreamError
+from sealstream.kafka.connection import Connection
+from sealstream.labels.index.intents import Filter, find_intents
+from sealstream.operations.rejected import Rejected, read_rejected
+from sealstream.operations.status import read_status
+from sealstream.web.origin_files import FileOrigin
+from sealstream.web.origin_topics import TopicOrigin
+from sealstream.web.visit import Visit
+
+_LATEST = 10
+
+
+def operations_page(visit: Visit) -> web.Response:
+    """It reads only the index, so that it opens at once and new intents never wait for the status."""
+    site, stamp = visit.site, visit.site.stamp()
+    problems = [each for each in site.origin.problems if each.is_error] if isinstance(site.origin, FileOrigin) else None
+    latest = find_intents(site.index, Filter(), limit=_LATEST)
+    return visit.render("operations.html", stamp=stamp, latest=latest, file_problems=problems)
+
+
+def status_page(visit: Visit) -> web.Response:
+    """The operations page fetches this, which can take seconds. Without scripts, it links here."""
+    if not isinstance(origin := visit.site.origin, TopicOrigin):
+        return visit.go_back()
+    try:
+        status, (reasons, rejected) = read_status(origin.connection), _rejections(origin.connection)
+    except SealstreamError as error:
+        return visit.render("status.html", 503, failure=str(error))
+    return visit.render("status.html", failure="", report=status, reasons=reasons.most_common(), rejected=rejected)
+
+
+def _rejections(connection: Connection) -> tuple[Counter[str], list[Rejected]]:
+    """One pass that holds only the latest few, since each may carry megabytes."""
+    reasons: Counter[str] = Counter()
+    latest: list[Rejected] = []
+    for record in read_rejected(connection):
+        reasons[record.reason] += 1
+        latest = heapq.nlargest(_LATEST, [record, *latest], key=lambda each: each.timestamp_ms)
+    return reasons, latest

@@ -1,0 +1,96 @@
+"""A run: its timeline, a what-if beside it, and the marks on its boundaries."""
+
+from collections.abc import Iterable
+
+from aiohttp import web
+from msgspec import Struct
+
+from sealstream.errors import NotFound, SettingsError
+from sealstream.labels.index.intents import LabelledIntent, intents_of_run
+from sealstream.labels.index.trail import marks_of
+from sealstream.labels.intent import label_intent
+from sealstream.model.journal import FoldSettings
+from sealstream.web.timeline import Moment, boundaries_of, chapters_of, condensed, moments_of, side_by_side
+from sealstream.web.visit import Visit
+
+_INTENTS_A_PAGE = 100
+
+
+class Axis(Struct, frozen=True):
+    """Places event indexes across the chart, as percentages of its width."""
+
+    first: int
+    last: int
+
+    def at(self, index: float) -> str:
+        return self.width(self.first, index - 1)
+
+    def width(self, start: int, end: float) -> str:
+        return f"{100 * self.share(start, end):.2f}%"
+
+    def share(self, start: int, end: float) -> float:
+        return (end - start + 1) / (self.last - self.first + 1)
+
+    def ticks(self, moments: Iterable[Moment], kind: str) -> dict[str, Moment]:
+        """One for each place, so that the chart's size has a bound."""
+        return {self.at(each.index + 0.5): each for each in moments if each.kind == kind}
+
+
+def run_page(visit: Visit) -> web.Response:
+    site, run, stamp = visit.site, visit.run, visit.site.stamp(visit.run)
+    intents, log = intents_of_run(site.index, run), site.origin.log_of(run)
+    if not intents and not log.events:
+        raise NotFound(f"no run {run.agent_run_id[:100]!r} was found in {site.origin.name}")
+    moments, boundaries = moments_of(log), boundaries_of(intents)
+    marks = {mark.after_event_index: mark for mark in marks_of(site.index, run)}
+    pager, chapters = visit.pager(_INTENTS_A_PAGE), chapters_of(intents, moments)
+    tried = FoldSettings(visit.number("gap", log.settings.max_gap), visit.number("budget", log.settings.budget))
+    what_if = _what_if(visit, intents, tried) if visit.text("gap") or visit.text("budget") else None
+    apart = boundaries.keys() | marks.keys()
+    return visit.render(
+        "run.html",
+        stamp=stamp,
+        run=run,
+        intents=intents,
+        largest=max(intents, key=lambda each: len(each.intent.atoms), default=None),
+        principals=sorted({name for each in intents for name in each.intent.principals}),
+        moments=moments,
+        axis=_axis(moments, intents),
+        chapters=[(each.intent, condensed(each.moments, apart)) for each in chapters[pager.offset :][: pager.size]],
+        total=len(chapters),
+        pager=pager,
+        boundaries=boundaries,
+        marks=marks,
+        settings=log.settings,
+        tried=tried,
+        what_if=what_if,
+        regrouped=side_by_side(intents, what_if) if what_if is not None else [],
+    )
+
+
+def mark_boundary(visit: Visit) -> web.Response:
+    """The button that was pressed is named for its verdict, and its value is the index that the gap follows."""
+    if not intents_of_run(visit.site.index, visit.run):
+        raise NotFound("only a run with a sealed intent can be marked")
+    if not (visit.text("merge") or visit.text("split")):
+        raise SettingsError("a mark needs merge or split, with the event index that the gap follows")
+    after = visit.number("merge" if visit.text("merge") else "split", 0)
+    visit.site.history.mark_boundary(visit.run, after, "merge" if visit.text("merge") else "split")
+    return visit.go_back(f"gap-{after}")
+
+
+def _what_if(visit: Visit, intents: list[LabelledIntent], tried: FoldSettings) -> list[LabelledIntent]:
+    """An intent that comes out the same keeps its label, which someone may have corrected."""
+    known = {each.intent.id: each for each in intents}
+    refolded = visit.site.origin.refold(visit.run, [each.intent for each in intents], tried.max_gap, tried.budget)
+    return [
+        known.get(each.intent.id) or LabelledIntent(each.intent, label_intent(each.intent, each.log), None)
+        for each in refolded
+    ]
+
+
+def _axis(moments: list[Moment], intents: list[LabelledIntent]) -> Axis:
+    spans = [each.intent.origin_transcript_span for each in intents]
+    indexes = [each.index for each in moments]
+    indexes += [index for span in spans for index in (span.start_event_index, span.end_event_index)]
+    return Axis(min(indexes, default=0), max(indexes, default=0))

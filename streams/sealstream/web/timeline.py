@@ -1,0 +1,112 @@
+"""Lays a run's log out as prompts, edits and commits, and shares them among its intents."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sealstream.labels.index.intents import LabelledIntent
+from sealstream.labels.intent_evidence import commit_subject
+from sealstream.model.intent import Boundary
+from sealstream.model.journal import AtomExcerpt, EntryExcerpt
+from sealstream.web.origin import RunLog
+
+
+class Moment(Struct, frozen=True):
+    """An edit has `atoms`. It stands for `count` of them in a row on the same files, and `index` is the last one's."""
+
+    kind: Literal["prompt", "edit", "commit"]
+    index: int
+    text: str
+    time: str | None
+    atoms: tuple[str, ...] = ()
+    tool_call_id: str | None = None
+    count: int = 1
+
+
+class Chapter(Struct, frozen=True):
+    """An intent with what led up to it and followed it. With no intent, it holds what has not been sealed."""
+
+    intent: LabelledIntent | None
+    moments: list[Moment]
+
+
+class Regrouped(Struct, frozen=True):
+    """A stretch of a run as it was sealed, and as it would be."""
+
+    before: list[LabelledIntent]
+    after: list[LabelledIntent]
+
+    @property
+    def is_same(self) -> bool:
+        return [each.intent.id for each in self.before] == [each.intent.id for each in self.after]
+
+
+def moments_of(log: RunLog) -> list[Moment]:
+    entries = log.entries
+    listed = {atom_id for entry in entries for atom_id in entry.atom_ids or ()}
+    of_call: dict[str | None, list[str]] = defaultdict(list)
+    for atom in log.events:
+        if isinstance(atom, AtomExcerpt) and atom.id not in listed:
+            of_call[atom.tool_call_id].append(atom.id)
+    return [moment for entry in entries for moment in _moments_in(entry, of_call)]
+
+
+def chapters_of(intents: Sequence[LabelledIntent], moments: Iterable[Moment]) -> list[Chapter]:
+    """Between two intents, the first takes what comes up to the last commit, and the second takes the rest."""
+    chapters, unsealed = [Chapter(each, []) for each in intents], Chapter(None, [])
+    of_atom = {atom_id: chapter for chapter in chapters if chapter.intent for atom_id in chapter.intent.intent.atoms}
+    current: Chapter | None = None
+    held: list[Moment] = []
+    for moment in moments:
+        held.append(moment)
+        if moment.atoms:
+            current = of_atom.get(moment.atoms[0], unsealed)
+        if current and moment.kind != "prompt":
+            current.moments.extend(held)
+            held = []
+    (current or unsealed).moments.extend(held)
+    return [*chapters, unsealed] if unsealed.moments else chapters
+
+
+def condensed(moments: Iterable[Moment], keep_apart: Iterable[int]) -> list[Moment]:
+    """Edits in a row on the same files as one, unless the index of the first is among `keep_apart`."""
+    rows: list[Moment] = []
+    apart = set(keep_apart)
+    for moment in moments:
+        if rows and moment.atoms and rows[-1].atoms and rows[-1].text == moment.text and rows[-1].index not in apart:
+            rows[-1] = replace(rows[-1], index=moment.index, count=rows[-1].count + 1)
+        else:
+            rows.append(moment)
+    return rows
+
+
+def boundaries_of(intents: Iterable[LabelledIntent]) -> dict[int, Boundary]:
+    return {boundary.after_event_index: boundary for each in intents for boundary in each.intent.boundaries}
+
+
+def side_by_side(before: Sequence[LabelledIntent], after: Sequence[LabelledIntent]) -> list[Regrouped]:
+    """Cut wherever neither side has an intent that goes on."""
+    both = [
+        (each.intent.origin_transcript_span, side, each) for side, one in enumerate((before, after)) for each in one
+    ]
+    groups: list[Regrouped] = []
+    end = -1
+    for span, side, each in sorted(both, key=lambda item: item[0].start_event_index):
+        if span.start_event_index > end:
+            groups.append(Regrouped([], []))
+        (groups[-1].after if side else groups[-1].before).append(each)
+        end = max(end, span.end_event_index)
+    return groups
+
+
+def _moments_in(entry: EntryExcerpt, of_call: dict[str | None, list[str]]) -> Iterator[Moment]:
+    if entry.role == "user":
+        yield Moment("prompt", entry.index, entry.text, entry.timestamp)
+    if atoms := tuple(of_call.pop(entry.tool_call_id, ())) if entry.atom_ids is None else entry.atom_ids:
+        files = ", ".join(dict.fromkeys(entry.paths))
+        yield Moment("edit", entry.index, files, entry.timestamp, atoms, entry.tool_call_id)
+    if entry.kind == "tool_call" and not entry.failed and (subject := commit_subject(entry.text)):
+        yield Moment("commit", entry.index, subject, entry.timestamp)

@@ -1,0 +1,80 @@
+"""One request for a page: its values, checked as they are asked for, and the ways to answer it."""
+
+import math
+import re
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, time
+from urllib.parse import urlencode
+
+from aiohttp import web
+from msgspec import Struct
+
+from sealstream.errors import SettingsError
+from sealstream.model.ids import RunId
+from sealstream.web.site import Site
+from sealstream.web.templating import TEMPLATES
+
+_is_local = re.compile(r"/(?![/\\])[!-~]*").fullmatch
+
+
+class Pager(Struct, frozen=True):
+    """Page `number`, from 1, with `size` items on each."""
+
+    number: int
+    size: int
+
+    @property
+    def offset(self) -> int:
+        return (self.number - 1) * self.size
+
+    def pages(self, total: int) -> int:
+        return max(1, math.ceil(total / self.size))
+
+
+class Visit:
+    """`values` are those of the path, the query and the form together."""
+
+    def __init__(self, site: Site, request: web.Request, form: Mapping[str, str] | None = None) -> None:
+        self.site = site
+        self.path = request.path
+        self.address = request.raw_path
+        self.query = {name: value for name, value in request.query.items() if value}
+        self.values = {**self.query, **(form or {}), **request.match_info}
+
+    def text(self, name: str) -> str:
+        return self.values.get(name, "").strip()
+
+    def number(self, name: str, default: int, least: int = 0) -> int:
+        if not (text := self.text(name)):
+            return default
+        if not re.fullmatch("[0-9]{1,20}", text) or int(text) < least:
+            raise SettingsError(f"{name} must be a whole number of {least} or more, not {text[:40]!r}")
+        return int(text)
+
+    def day(self, name: str) -> datetime | None:
+        """Its first moment, in UTC."""
+        try:
+            return datetime.combine(date.fromisoformat(text), time(), UTC) if (text := self.text(name)) else None
+        except ValueError:
+            raise SettingsError(f"{name} must be a date such as 2026-03-10, not {self.text(name)[:40]!r}") from None
+
+    def pager(self, size: int) -> Pager:
+        return Pager(self.number("page", 1, least=1), size)
+
+    @property
+    def run(self) -> RunId:
+        return RunId(self.values.get("transcript", ""), self.values.get("id", ""))
+
+    def link(self, **changes: object) -> str:
+        """This page's address, with some of its query changed."""
+        query = {name: value for name, value in (self.query | changes).items() if value is not None}
+        return f"{self.path}?{urlencode(query, errors='replace')}".removesuffix("?")
+
+    def render(self, template: str, status: int = 200, **context: object) -> web.Response:
+        text = TEMPLATES.get_template(template).render(visit=self, site=self.site, **context)
+        return web.Response(text=text, status=status, content_type="text/html")
+
+    def go_back(self, anchor: str = "") -> web.Response:
+        """After a form, to the page that it names, which can only be one of this site's."""
+        back = back if _is_local(back := self.text("back")) else "/"
+        return web.Response(status=303, headers={"Location": f"{back}#{anchor}".removesuffix("#")})
