@@ -20,7 +20,7 @@ from sealstream.labels.taxonomy import BUILT_IN, Taxonomy, built_in
 from sealstream.labels.wording import Wording
 from sealstream.labels.words import split_words
 
-STRENGTH = 0.3
+STRENGTH = 0.2
 MIN_USES = 2
 MIN_WEIGHT = 0.08
 FOLDS = 5
@@ -70,7 +70,7 @@ def train(taxonomy: Taxonomy, dimension: str, examples: list[Example]) -> str:
 
 
 def design_matrix(cues: Cues, examples: list[Example]) -> tuple[list[str], sparse.csr_matrix]:
-    wordings = [Wording.of(example.request) for example in examples]
+    wordings = [Wording(example.request) for example in examples]
     features = list(map(Features, wordings))
     named = [each.named | cue_features(cues.hits(wording)) for each, wording in zip(features, wordings, strict=True)]
     uses = Counter(name for row in named for name in row)

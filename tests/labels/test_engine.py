@@ -31,6 +31,7 @@ LOCAL, RULES = Labeller(), Labeller(LabelSettings(mode="rules"))
         ("search", "what is the service container?", "explanation"),
         ("search", "what is the difference between A and B", "comparison"),
         ("search", "the login is not working", "troubleshoot"),
+        ("search", "\x1b[1;31merror\x1b[0m in the linker", "troubleshoot"),
         ("search", "show me recent notes", "general"),
     ],
 )

@@ -14,7 +14,7 @@ PLAN = """# Track A: Frontend pages
 - [ ] Deploy the payments service
 ```
 ## Docs
-1. Correct each typo in the README
+1.\u00a0[\u00a0] Correct each typo in the README
 """
 
 
@@ -110,6 +110,7 @@ def test_a_workspaces_agents_come_before_the_defaults(given):
     ("name", "text", "message"),
     [
         ("plan", "Some prose", "no tasks"),
+        ("workspace", "", "empty"),
         ("decisions", "", "not a folder"),
         ("workspace", '[[agents]]\nname = "a"\ndomain = "back"', r"agents\[0\].domain: 'back' is not one of"),
         ("workspace", "[[guardrail]]", "did you mean guardrails"),

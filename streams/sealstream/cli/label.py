@@ -92,7 +92,7 @@ class _Session:
 
     def label_lines(self, ids: bool) -> bool:
         """True if any line was refused."""
-        failed = False
+        failed, line = False, 0
         for line, found in _objects():
             try:
                 result, label_id = self.label(_request(found))
@@ -101,6 +101,8 @@ class _Session:
                 failed = True
                 note(f"error: standard input:{line}: {error}")
                 click.echo(json.dumps({"error": str(error), "line": line}))
+        if not line:
+            warn("standard input holds no requests")
         return failed
 
     def _keep(self, record: LabelRecord) -> None:

@@ -67,6 +67,7 @@ class Cues:
         for name, each in dimension.classes.items():
             for cue in each.cues:
                 self._owners[cue if cue in SHAPES else " ".join(split_words(cue))].append(name)
+        self._shapes = [cue for cue in self._owners if cue in SHAPES]
         self._phrases = Phrases(cue for cue in self._owners if cue not in SHAPES)
         self._paths = {name: path_pattern(each.paths) for name, each in dimension.classes.items() if each.paths}
 
@@ -76,13 +77,13 @@ class Cues:
         scores = {
             cue: length * (OPENING_BONUS if start <= opening else 1)
             for cue, (start, length) in self._phrases.find(wording.words).items()
-        } | dict.fromkeys(sorted(wording.shapes & self._owners.keys()), 1.0)
+        } | dict.fromkeys(filter(wording.has, self._shapes), 1.0)
         hits = [
             Hit(name, score * self._dimension.classes[name].weight, f'cue "{cue}"')
             for cue, score in scores.items()
             for name in self._owners[cue]
         ]
-        return hits + self.path_hits(wording.paths)
+        return hits + self.path_hits(wording.paths) if self._paths else hits
 
     def path_hits(self, paths: list[str]) -> list[Hit]:
         """A path counts for the first class whose patterns it fits."""

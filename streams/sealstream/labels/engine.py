@@ -73,7 +73,7 @@ class Labeller:
     ) -> Label:
         """Label one request. `report` hears of each model call and disagreement: in shadow mode, on another thread."""
         started, entry = time.monotonic(), self._catalogue[taxonomy]
-        wording = Wording.of(Request.checked(text, attachments, files, history))
+        wording = Wording(Request.checked(text, attachments, files, history))
         disabled = taxonomy == "search" and not self.settings.search_enabled
         source: Source = "rules" if self.settings.mode == "rules" else "local"
         if disabled or wording.is_blank:
@@ -113,7 +113,7 @@ class Labeller:
             raise SettingsError(f"{correction.taxonomy} has no dimension {name!r}; choose from {', '.join(dimensions)}")
         if correction.label not in (classes := dimensions[name].classes):
             raise SettingsError(f"{correction.label!r} is not a class of {name}; choose from {', '.join(classes)}")
-        wording = Wording.of(Request.checked(correction.text))
+        wording = Wording(Request.checked(correction.text))
         with self._lock:
             entry.corrections[name].add(wording, correction.label)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from sealstream.files import read_toml
 from sealstream.labels.cues import Hit, opening_of, totals
 from sealstream.labels.linear import FOLDER
+from sealstream.labels.shapes import SHAPES
 from sealstream.labels.vectors import meaning
 from sealstream.labels.wording import Wording
 from sealstream.labels.words import STOP_WORDS, stem
@@ -21,8 +22,10 @@ _CLAUSE_ENDS = frozenset({".", ",", ":", ";", "?", "!", "so", "and"})
 class Features:
     """Named features for the wording, and a vector for what its words mean.
 
-    Each word also has a part: its group (`@fault`), or itself if it is a stop word, or else `_`. Runs of parts catch
-    a turn of phrase whatever its subject, as `which @place` does.
+    A word is seen in three ways: by its stem, by its part and by its form. Its part is its group (`@fault`), or itself
+    if it is a stop word, or else `_`. Runs of parts and of forms catch a turn of phrase whatever its subject, as
+    `which @place` does. In a feature's name, `~` marks a run of parts, `=` a run of forms, `^` the request's opening
+    and `,` a clause's.
     """
 
     def __init__(self, wording: Wording) -> None:
@@ -30,25 +33,28 @@ class Features:
         words = words if len(words) <= HEAD_WORDS + TAIL_WORDS else words[:HEAD_WORDS] + words[-TAIL_WORDS:]
         # Whether a person ends with a full stop says nothing about what they want.
         words = words[:-1] if words and words[-1] in "?.!" else words
-        stems = ["0" if word[0].isdigit() else stem(word) for word in words]
-        parts = list(map(_part, words))
-        first, *later = _clause_openings(words)
-        kinds = [
-            (1.0, set(stems)),
-            (0.5, set(_runs(stems, 2))),
-            (1.5, {part for part in parts if part[0] == "@"}),
-            (0.6, {f"~{run}" for size in (2, 3) for run in _runs(["^", *parts, "$"], size)}),
-        ]
-        scale = 2 / (len(words) + 6) ** 0.5
-        self.named = {name: weight * scale for weight, names in kinds for name in names}
-        forms = list(map(_form, words))
-        self.named |= {f"={run}": 0.5 * scale for size in (2, 3) for run in _runs(["^", *forms[first:]], size)}
-        self.named |= {f"^={' '.join(forms[first : first + size])}": 0.5 for size in (1, 2)}
-        for row in stems, parts:
-            self.named |= {f"^{' '.join(row[first : first + size])}": 0.5 for size in (1, 2)}
-            self.named |= {f",{row[start]}": 0.5 for start in (first, *later) if start < len(row)}
-        self.named |= dict.fromkeys(wording.shapes, 0.7) | {f"length:{len(words).bit_length()}": 0.4}
+        self.named = _named(words) | dict.fromkeys(filter(wording.has, SHAPES), 0.7)
         self.vector = tuple([MEANING_WEIGHT * number for number in meaning(words)])
+
+
+def _named(words: list[str]) -> dict[str, float]:
+    """Each kind of feature has a weight, chosen by cross-validation. The kinds that grow with the text are damped."""
+    stems = ["0" if word[0].isdigit() else stem(word) for word in words]
+    parts, forms = list(map(_part, words)), list(map(_form, words))
+    clauses = _clause_openings(words)
+    first, damping = clauses[0], 2 / (len(words) + 6) ** 0.5
+    openings = ("^", stems), ("^", parts), ("^=", forms)
+    kinds = [
+        (1.6 * damping, stems),
+        (0.9 * damping, list(_runs(stems, 2))),
+        (1.5 * damping, [part for part in parts if part[0] == "@"]),
+        (0.6 * damping, [f"~{run}" for size in (2, 3) for run in _runs(["^", *parts, "$"], size)]),
+        (0.5 * damping, [f"={run}" for size in (2, 3) for run in _runs(["^", *forms[first:]], size)]),
+        (0.5, [mark + " ".join(row[first : first + size]) for mark, row in openings for size in (1, 2)]),
+        (0.5, [f",{row[start]}" for row in (stems, parts) for start in clauses if start < len(row)]),
+        (0.4, [f"length:{len(words).bit_length()}"]),
+    ]
+    return {name: weight for weight, names in kinds for name in names}
 
 
 def cue_features(hits: list[Hit]) -> dict[str, float]:

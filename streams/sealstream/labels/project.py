@@ -8,7 +8,7 @@ import msgspec
 
 from sealstream.errors import FileError
 from sealstream.files import read_text
-from sealstream.labels.words import stems
+from sealstream.labels.words import stems, tidy
 
 MAX_NOTES = 5_000
 NOTE_CHARACTERS = 600
@@ -50,7 +50,7 @@ def nearest(notes: Iterable[Note], subjects: frozenset[str]) -> Note | None:
 def load_plan(path: Path) -> tuple[Note, ...]:
     """Every list item is a task, and the heading above it is its track."""
     tasks, track, in_code = [], "", False
-    for line in read_text(path).split("\n"):
+    for line in tidy(read_text(path)).split("\n"):
         if line.lstrip().startswith(("```", "~~~")):
             in_code = not in_code
         elif in_code:
@@ -78,6 +78,6 @@ def load_decisions(folder: Path) -> tuple[Note, ...]:
 
 
 def _decision(path: Path) -> Note:
-    headings = filter(None, map(_HEADING.match, read_text(path).split("\n")))
-    title = next((heading[1].strip(" #")[:NOTE_CHARACTERS] for heading in headings), path.stem)
-    return Note(title, path.name, subjects_of(title) - {"adr"})
+    headings = filter(None, map(_HEADING.match, tidy(read_text(path)).split("\n")))
+    title = next((heading[1].strip(" #")[:NOTE_CHARACTERS] for heading in headings), tidy(path.stem))
+    return Note(title, tidy(path.name), subjects_of(title) - {"adr"})

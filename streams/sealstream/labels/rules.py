@@ -18,4 +18,4 @@ class Rules:
         return {name: self.cues[name].belief(self.cues[name].hits(wording)) for name in names}
 
     def read(self, text: str, names: tuple[str, ...]) -> Beliefs:
-        return self.beliefs(Wording.of(Request(text)), names)
+        return self.beliefs(Wording(Request(text)), names)

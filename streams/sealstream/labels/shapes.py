@@ -31,7 +31,8 @@ _IN_LOWER_CASE = {
         |(?:when|once|after|before|as\ssoon\sas)\s(?:i|we|the|my|it|work|school))\b""",
     "<repeat>": rf"""\b(?:every\w*|each|(?:bi)?(?:hour|dai|night|week|fortnight|month|quarter|year|annual)ly|annual
         |{_DAY}s|{_DAY_PART}s|(?:once|twice|times)\s(?:a|an|per)|per\s{_UNIT}|recurring|repeating|regularly|cron
-        |periodically|alternate|whenever|from\snow\son)\b""",
+        |periodically|alternate|whenever|from\snow\son|routine|intervals?|on\sthe\shour|(?:working|school|business)\sdays
+        |mon(?:day)?\s?(?:to|through|thru|-)\s?(?:thu|fri|sat)\w*)\b""",
     "<sum>": rf"\b{_SMALL}\s?{_OPERATOR}\s?{_SMALL}\b",
     "<url>": r"https?://|\bwww\.|\w\.(?:com|org|net|io)\b",
     "<endpoint>": r"(?<!\S)/[a-z][\w/{}:-]+",
@@ -53,14 +54,13 @@ _ATTACHMENT_KINDS = {
     "<media>": re.compile(r"^(?:audio|video)(?:$|/)|\.(?:mp[34]|wav|mov|m4a|ogg|webm|zip|gz|tar|exe|bin)$"),
 }
 
-SHAPES = frozenset({*_IN_LOWER_CASE, *_AS_TYPED, *_ATTACHMENT_KINDS, "<document>", "<file>"})
+SHAPES = (*_IN_LOWER_CASE, *_AS_TYPED, *_ATTACHMENT_KINDS, "<document>", "<file>")
 
 
-def shapes_in(text: str) -> set[str]:
-    lower = text.lower()
-    return {shape for shape, pattern in _LOWER_CASE_PATTERNS.items() if pattern.search(lower)} | {
-        shape for shape, pattern in _AS_TYPED_PATTERNS.items() if pattern.search(text)
-    }
+def has_shape(text: str, shape: str) -> bool:
+    if shape in _LOWER_CASE_PATTERNS:
+        return bool(_LOWER_CASE_PATTERNS[shape].search(text.lower()))
+    return shape in _AS_TYPED_PATTERNS and bool(_AS_TYPED_PATTERNS[shape].search(text))
 
 
 def paths_in(text: str) -> list[str]:

@@ -67,7 +67,9 @@ def load_taxonomy(path: Path) -> Taxonomy:
         listed = _tables(table, "dimensions", path)
         dimensions = {name: _dimension(value, path, f"dimensions.{name}.") for name, value in listed.items()}
     else:
-        short_form = {key: table.pop(key) for key in ("classes", "default", "default_confidence") if key in table}
+        short_form: dict[str, Any] = {
+            key: table.pop(key) for key in ("classes", "default", "default_confidence") if key in table
+        }
         dimensions = {"label": _dimension(short_form, path, "")}
     if len(dimensions) > MAX_DIMENSIONS:
         raise FileError(f"{path}: more than the limit of {MAX_DIMENSIONS} dimensions")

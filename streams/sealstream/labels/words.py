@@ -8,6 +8,7 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(
     rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:[./][^\W{_UNSPACED}]+|'[a-z]+|\+\+|(?<=\b[cf])#)*|[?!.,:;+*=%$]", re.IGNORECASE
 )
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u2060\ufeff"))
 _SURROGATES = dict.fromkeys(range(0xD800, 0xE000), "\ufffd")  # they cannot be written out
 _FOLDED = _INVISIBLE | _SURROGATES | dict.fromkeys(map(ord, "\u2018\u2019\u02bc"), "'")
@@ -25,7 +26,8 @@ STOP_WORDS = frozenset(
 
 
 def tidy(text: str) -> str:
-    """The text with look-alike forms (full-width letters, curly apostrophes) made plain."""
+    """The text with look-alike forms (full-width letters, curly apostrophes) made plain, and without colour codes."""
+    text = _COLOUR_CODE.sub("", text)
     return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_FOLDED)
 
 

@@ -63,7 +63,9 @@ class Workspace(Table, frozen=True):
 
 
 def load_workspace(path: Path) -> Workspace:
-    workspace = convert(read_toml(path), Workspace, path)
+    if not (table := read_toml(path)):  # a file that was saved empty must not lift the guardrails unnoticed
+        raise FileError(f"{path}: empty; a workspace holds agents, guardrails, models, pins or a floor")
+    workspace = convert(table, Workspace, path)
     dimensions, labels = built_in("task").dimensions, built_in("routing").main.classes
     for key, rules in ("agents", workspace.agents), ("guardrails", workspace.guardrails):
         for index, rule in enumerate(rules):

@@ -20,7 +20,7 @@ class AssistantPolicy(Policy):
 
     def weigh(self, wording: Wording, beliefs: Beliefs, read: Reader) -> Beliefs:
         text = wording.text.lower()
-        if not wording.shapes & {"<time>", "<repeat>"}:
+        if not (wording.has("<time>") or wording.has("<repeat>")):
             reason = "a schedule needs a time"
         elif _QUESTION.match(text) and not _NEW_ORDER.search(text):
             reason = "a question about a schedule is not one"

@@ -35,9 +35,9 @@ class RoutingPolicy(Policy):
 
     def excluded(self, wording: Wording) -> dict[str, str]:
         excluded = {}
-        if "<image>" not in wording.shapes:
+        if not wording.has("<image>"):
             excluded["VISION"] = "VISION needs an attached image"
-        if "<document>" not in wording.shapes:
+        if not wording.has("<document>"):
             excluded["DOCUMENT"] = "DOCUMENT needs an attached document"
         if len(wording.words) > MAX_FAST_WORDS:
             excluded["FAST"] = "too long for FAST"
@@ -50,7 +50,7 @@ class RoutingPolicy(Policy):
         explanation, model = f"{strategy} strategy, because {why}", None
         premium = uncertain or bool(parts)
         if self._workspace.models:
-            needs = {capability for shape, capability in _NEEDED.items() if shape in wording.shapes}
+            needs = {capability for shape, capability in _NEEDED.items() if wording.has(shape)}
             model, why = choose_model(self._workspace.models, strategy, label.label.lower(), needs, premium)
             explanation += f"; {why}"
         elif premium:

@@ -24,7 +24,7 @@ _NAMES_NOTHING = stems(
     """improve help handle enhance better nicer work deal sort take care something look optimize optimise clean tidy
     polish stuff thing things somehow whatever make bit little everything go ahead continue yes good side part"""
 )
-_NAMED_THINGS = frozenset({"<file>", "<identifier>", "<endpoint>", "<exception>"})
+_NAMED_THINGS = ("<file>", "<identifier>", "<endpoint>", "<exception>")
 
 
 class Context(msgspec.Struct, frozen=True):
@@ -44,7 +44,7 @@ class Evidence(msgspec.Struct, frozen=True):
 
 def vagueness(wording: Wording) -> str | None:
     """Why the request is too vague to act on, if it is."""
-    if wording.shapes & _NAMED_THINGS:
+    if any(map(wording.has, _NAMED_THINGS)):
         return None
     subjects = _subjects(wording)
     if (terms := _VAGUE_TERMS.find(wording.words)) and len(subjects) <= 2:
