@@ -35,6 +35,27 @@ def stars(text):
         ("  password: {}\n", "hunter2hunter"),
         ("mysql --password={}", "hunter"),
         ("deploy --token {}", RANDOM),
+        *((prefix + "{}", RANDOM) for prefix in ("gsk_", "xai-", "GOCSPX-", "dop_v1_", "xapp-", "hvs.")),
+        ("https://{}@example.com/repo", RANDOM),
+        ("curl -s -u admin:{} https://example.com", "hunter"),
+        ("mysql -uroot -p{} shop", "hunter"),
+        ("sshpass -p '{}' ssh host", "hunter"),
+        ("CREATE USER app IDENTIFIED BY '{}';", "hunter"),
+        ("Authorization: Basic {}", "dXNlcjpw" + "YXNzdXNlcg"),
+        ('password: str = "{}"', "hunter"),
+        ("const apiKey: string = `{}`;", "abc123def"),
+        ("config['password'] = b'{}'", "hunter"),
+        ('os.getenv("DB_PASSWORD", "{}")', "hunter22"),
+        ('{{\\"password\\": \\"{}\\"}}', "hunter"),
+        ("<password>{}</password>", "hunter"),
+        ("Server=db;Password={};", "hunter"),
+        ("${{DB_PASSWORD:-{}", "hunter}"),
+        ("DB_PASS={}", "123456"),
+        ("- DB_PASSWORD={}", "xk(9sd[2"),
+        ("my password is {} by the way", "hunter22"),
+        ("connect(token=make(password='{}'))", "hunter"),
+        *((name + "{}", RANDOM) for name in ("SECRET_KEY_BASE=", "ENV API_KEY ", "?key=", "&sig=", "auth: ")),
+        ("client_secret={}", f"{RANDOM}.{RANDOM}"),
         (f"{BEGIN}\n{{}}\n{END}", KEY_LINE),
         (f'"{BEGIN}\\n{{}}\\n{END}"', KEY_LINE),
         (f"{BEGIN}\n{{}}\nand so on", KEY_LINE),
@@ -60,6 +81,19 @@ def test_a_secret_becomes_asterisks_and_the_rest_stays(form, secret):
         "--- PASS: TestCache2Layers (0.01s)",
         f'if line == "{BEGIN}": return parse(line)',
         "commit " + "ab12" * 10,
+        "secret: Uint8Array; privateKey: Ed25519PrivateKey",
+        "Client(API_KEY=settings.API_KEY)",
+        'Client(API_KEY=os.getenv("API_KEY"), TOKEN=fetch())',
+        'print("API_KEY=" + key + "x")',
+        "MAX_TOKEN=4096 USE_TOKEN=true SORT_KEY=name PASSWORD_MIN_LENGTH=8",
+        '"password": "Password"',
+        '<div class="sk-fading-circle-container-large">',
+        "Bearer token-goes-here-please",
+        "http://localhost:3000?email=a@b.c docker://alpine:3.19@sha256:abcd",
+        "mkdir -p out && docker run --name mysql -p3306:3306 db",
+        "first_pass = layer1_out",
+        'tokenizer = "meta-llama/Llama-3.1-8B-Instruct"',
+        f"public_key = '{RANDOM}'",
     ],
 )
 def test_ordinary_code_is_left_alone(code):
@@ -70,6 +104,14 @@ def test_ordinary_code_is_left_alone(code):
 def test_an_env_file_hides_more_but_keeps_plain_settings(path):
     form = '# Local\nPORT=3000\ndb_pass = "{}"\r\nMAILER={}\nEMPTY_KEY=\n'
     assert mask(form.format("a b", RANDOM), path) == form.format("***", stars(RANDOM))
+
+
+@pytest.mark.parametrize(
+    ("path", "form"), [("compose.yml", "  POSTGRES_PASSWORD: {}\n"), ("app.properties", "db.password={}\n")]
+)
+def test_a_bare_word_is_a_password_in_a_settings_file_and_a_name_in_code(path, form):
+    assert mask(form.format("hunter"), path) == form.format("******")
+    assert mask(form.format("hunter"), "app.py") == form.format("hunter")
 
 
 def test_secrets_reach_no_edit_text_or_goal_unless_masking_is_off():
@@ -96,7 +138,7 @@ def test_an_edit_of_a_secret_alone_is_known_by_what_surrounds_it(before, old):
 
 
 @pytest.mark.parametrize(
-    "unit", ["key=", "key ", 'token="', "eyJ", "eyJaaaaaaaa-", "://a:", "sk-", BEGIN, END, " ", "#"]
+    "unit", ["key=", "key ", 'token="', "eyJ", "eyJaaaaaaaa-", "://a:", "sk-", "key_", "key>", BEGIN, END, " ", "#"]
 )
 def test_a_megabyte_of_near_misses_is_masked_to_the_end(unit):
     """A pattern that backtracks would run into the test's time limit."""

@@ -11,6 +11,7 @@ from sealstream.transcripts import masking
 from sealstream.transcripts.events import Call, Text
 from sealstream.transcripts.goal_hints import REQUEST_CHARACTERS, goal_hint
 from sealstream.transcripts.ops import ops_of, split
+from sealstream.transcripts.secret_names import is_env_file
 from sealstream.transcripts.spelling import relative_path, timestamp_of, well_formed
 
 NO_TIME = "1970-01-01T00:00:00Z"
@@ -78,7 +79,7 @@ class Recorder:
         paths = tuple(edited or {self._path(path, call, root): 0 for path in call.paths[:_MOST_LISTED] if path})
         goal = self.goal if goal is None else self._excerpt(goal, _GOAL_CHARACTERS)
         # A command that writes a .env file holds its values, in forms that masking would not know.
-        text = "" if self._masks and any(map(masking.is_env_file, paths)) else call.text
+        text = "" if self._masks and any(map(is_env_file, paths)) else call.text
         entry = ToolCall(
             agent_run_id=self.run.agent_run_id,
             transcript_ref=self.run.transcript_ref,
