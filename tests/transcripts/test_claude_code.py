@@ -173,6 +173,12 @@ def test_a_log_that_opens_under_an_earlier_session_id_is_one_run():
     assert calls(records)[0].goal_description == "Add a cache"
 
 
+def test_logs_joined_in_one_file_give_what_they_give_apart():
+    first = [user("Plan a cache", sessionId="old", parentUuid=None), assistant("Here is a plan.", sessionId="old")]
+    second = [user("Implement the following plan: add a cache", sessionId="old", parentUuid=None), *edited("e1")]
+    assert imported([*first, *second]) == imported(first) + imported(second)
+
+
 def test_a_fork_does_not_repeat_its_sources_edits():
     copied = [item | {"forkedFrom": {"sessionId": "source"}} for item in (*OPENING, *edited("e1"))]
     assert edit_ids(imported([*copied, user("Try a dict"), *edited("e2")])) == ["e2"]

@@ -130,3 +130,8 @@ def test_a_damaged_line_is_reported_and_the_rest_is_read():
     log = import_leniently([codex_meta(), codex_prompt(7), *codex_tool("c1", "apply_patch", PATCH, PATCH_APPLIED)])
     assert [problem.place for problem in log.problems] == ["log:2"]
     assert log.edits == [("c1", *PATCHED)]
+
+
+def test_rollouts_joined_in_one_file_stay_apart():
+    logs = [[codex_meta(run), *codex_tool("c1", "apply_patch", PATCH, PATCH_APPLIED)] for run in ("one", "two")]
+    assert imported(*logs[0], *logs[1]).atoms == imported(*logs[0]).atoms + imported(*logs[1]).atoms

@@ -55,3 +55,8 @@ def test_two_runs_of_one_task_are_two_runs():
     first, second = (imported(mini_trajectory(*mini_exchange("ls", created=time))).calls[0] for time in (1, 2))
     assert first.agent_run_id.startswith("shop-7-")
     assert first.run != second.run
+
+
+def test_lists_of_messages_joined_in_one_file_stay_apart():
+    logs = [mini_trajectory(*mini_exchange(HEREDOC, created=second))["messages"] for second in (1, 2)]
+    assert imported(*logs[0], *logs[1]).atoms == imported(*logs[0]).atoms + imported(*logs[1]).atoms

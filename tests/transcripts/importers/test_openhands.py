@@ -74,3 +74,8 @@ def test_a_v1_folder_with_one_event_a_file_is_one_run(tmp_path):
         (tmp_path / f"event-{number:05}-0f1e2d3c.json").write_text(json.dumps(event))
     records = [located.record for located in read_records(tmp_path, end_runs=False)]
     assert records == imported(*LOGS["openhands v1"]).records
+
+
+def test_lists_of_events_joined_in_one_file_stay_apart():
+    logs = [[v0_prompt("Fix it", f"2026-03-01T{hour}:00:00"), *v0_tool(1, "edit", REPLACE)] for hour in (10, 11)]
+    assert imported(*logs[0], *logs[1]).atoms == imported(*logs[0]).atoms + imported(*logs[1]).atoms

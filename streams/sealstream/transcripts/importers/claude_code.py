@@ -50,6 +50,9 @@ class ClaudeCode(Importer):
     def read(self, value: dict[str, Any]) -> Iterable[Event]:
         if value.get("forkedFrom"):  # a fork starts with a copy of its source's lines, which belong to that run
             return ()
+        if _starts_log(value):  # in mid-file too, where files were joined
+            self._run = None
+            self._opening = [text for text in self._opening if text.run.agent_run_id == value.get("sessionId")]
         match value.get("type"):
             case "user" | "assistant":
                 return self._line(msgspec.convert(value, Line))
@@ -146,6 +149,12 @@ class ClaudeCode(Importer):
         return [
             Text(self._run, "user", text, time if isinstance(time, str) else None, is_aside=True) for text in prompts
         ]
+
+
+def _starts_log(value: dict[str, Any]) -> bool:
+    """A sub-agent's first line and the mark of a compaction have no parent either."""
+    is_root = value.get("parentUuid", "") is None
+    return is_root and not value.get("isSidechain") and value.get("subtype") != "compact_boundary"
 
 
 def _has(value: object, **fields: str) -> bool:

@@ -70,6 +70,7 @@ class Codex(Importer):
 
     def __init__(self) -> None:
         self._rollout: _Rollout | None = None
+        self._lineage: set[str | None] = set()
 
     @staticmethod
     def recognises(value: dict[str, Any]) -> bool:
@@ -77,13 +78,19 @@ class Codex(Importer):
 
     def read(self, value: dict[str, Any]) -> Iterable[Event]:
         line = convert(value, _Line)
-        if self._rollout:  # a later `session_meta` is a copy of the parent's
-            return self._rollout.read(line)
-        if line.type != "session_meta":
+        if line.type == "session_meta":
+            self._meet(convert(line.payload, _Meta))
+            return ()
+        if not self._rollout:
             raise InvalidRecord("this line comes before the rollout's session_meta, so it belongs to no run")
-        meta = convert(line.payload, _Meta)
-        self._rollout = _Rollout(RunId(f"{self.name}:{meta.id}", meta.id), meta)
-        return ()
+        return self._rollout.read(line)
+
+    def _meet(self, meta: _Meta) -> None:
+        """A fork copies its ancestors' `session_meta`. Any other starts a rollout, as where files were joined."""
+        if meta.id not in self._lineage:
+            self._rollout = _Rollout(RunId(f"{self.name}:{meta.id}", meta.id), meta)
+            self._lineage = {meta.id}
+        self._lineage.add(meta.forked_from_id)
 
 
 class _Rollout:

@@ -106,6 +106,8 @@ class MiniSweAgent(Importer):
 
     def read(self, value: dict[str, Any]) -> Iterable[Event]:
         if "messages" not in value:
+            if value.get("role") == "system":  # it opens a conversation, also where files were joined
+                self._bare_list = _Conversation(None)
             yield from self._bare_list.read(convert(value, _Message, strict=False))
             return
         trajectory = convert(value, _Trajectory, strict=False)

@@ -45,6 +45,8 @@ class OpenHands(Importer):
 
     def read(self, value: dict[str, Any]) -> Iterable[Event]:
         if _is_event(value):
+            if value.get("id") == 0:  # V0's numbers start again where files were joined
+                self._bare_list = _Log(_Wrapper())
             yield from self._bare_list.read(value)
             return
         wrapper = convert(value, _Wrapper)
