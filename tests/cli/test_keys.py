@@ -39,7 +39,7 @@ def test_a_key_is_made_trusted_listed_and_revoked():
 def test_a_key_can_be_given_by_name_by_either_pem_file_or_in_base64():
     public = keys("new", "laptop").stdout.strip()
     Path("public.pem").write_text(keys("public", "laptop").stdout)
-    for spelling in ("laptop", "public.pem", str(Keyring().path_of("laptop")), public):
+    for spelling in ("laptop", "laptop.pem", "public.pem", str(Keyring().path_of("laptop")), public):
         keys("trust", spelling, "--persona", spelling, *FILE)
         assert Grant("persona", spelling, Keyring().get("laptop").public_key) in Trust.load("trust.toml").grants
 

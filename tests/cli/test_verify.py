@@ -139,3 +139,7 @@ def test_nothing_to_check_is_a_failure():
 def test_a_hostile_name_does_not_reach_the_terminal():
     name = saved("\x1b[2J", [signed_atom(principal="\x1b[2J")])
     assert "\x1b" not in verify(*TRUST, name, status=1, color=True).output
+
+
+def test_passing_unsigned_intents_is_said_to_prove_little():
+    assert "anyone can make an unsigned intent" in verify(saved("intents", INTENTS)).stderr

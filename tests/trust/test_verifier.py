@@ -127,6 +127,14 @@ def test_an_intent_may_leave_out_a_principal_only_if_it_says_so():
     assert faults([*atoms, replace(intent, truncated=("principals",))]) == []
 
 
+def test_an_intent_must_list_the_tool_call_of_each_atom():
+    atom = signed_atom(tool_call_id="call-1")
+    [intent] = sealed_chain(atom)
+    assert faults([atom, replace(intent, tool_call_ids=("call-1",))]) == []
+    assert faults([atom, replace(intent, tool_call_ids=("call-2",))]) == [(intent.id, "conflict")]
+    assert faults([atom, replace(intent, tool_call_ids=(), truncated=("tool_call_ids",))]) == []
+
+
 def test_a_transcripts_atoms_stand_in_only_without_a_trust_file():
     records = [UnsignedAtom.of(ATOMS[0].ops, [], ATOMS[0].provenance), FIRST]
     assert verified(records) == Verification(0, 1, 1, 0, ())

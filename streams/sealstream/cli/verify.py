@@ -7,7 +7,7 @@ import msgspec
 
 from sealstream.cli.key_options import trust_option
 from sealstream.cli.settings import config_option, json_option
-from sealstream.cli.terminal import note, printable, warn
+from sealstream.cli.terminal import counted, note, printable, warn
 from sealstream.cli.transcript_options import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.operations.verify import verify_files
 from sealstream.trust.trust_file import Trust
@@ -39,6 +39,8 @@ def verify(
         warn("there is no --trust-file, so any key may sign for any name")
     if result.signed_intents and not (trust and trust.sealer_keys):
         warn("no trust file names a sealer, so any key may seal")
+    if result.ok and result.signed_intents < result.intents:
+        warn("anyone can make an unsigned intent: its id shows damage, not forgery")
     if not partial and any(failure.reason in ("broken_chain", "missing_atom") for failure in result.failures):
         note("If the files are only an extract, --partial lets records be absent.")
     if not result.ok:
@@ -46,13 +48,9 @@ def verify(
 
 
 def _summary(result: Verification) -> str:
-    checked = f"{_count(result.atoms, 'atom')} and {_count(result.intents, 'intent')}"
+    checked = f"{counted(result.atoms, 'atom')} and {counted(result.intents, 'intent')}"
     if result.intents:
         checked += f" ({result.signed_intents:,} signed)"
     if result.unsigned_atoms:
-        checked += f", against {_count(result.unsigned_atoms, 'unsigned atom')} from transcripts"
-    return f"{'OK' if result.ok else _count(len(result.failures), 'failure')}: checked {checked}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+        checked += f", against {counted(result.unsigned_atoms, 'unsigned atom')} from transcripts"
+    return f"{'OK' if result.ok else counted(len(result.failures), 'failure')}: checked {checked}"

@@ -68,11 +68,14 @@ class Keyring:
         """The public key that a person means by the name of a key here, the path of a PEM file, or base64."""
         if len(text) == 44 and text.endswith("="):
             return parse_key(text)
-        if _is_name(text) and os.path.lexists(self.path_of(text)) and not text.endswith(".pem"):
-            return load_public_key(self.path_of(text))
-        if os.path.lexists(text):
-            return load_public_key(Path(text))
-        raise SettingsError(f"the key is not a name in {self.folder}, a PEM file or 44 characters of base64")
+        named = [self.path_of(text)] if _is_name(text) else []
+        for path in [Path(text), *named] if text.endswith(".pem") else [*named, Path(text)]:
+            if os.path.lexists(path):
+                return load_public_key(path)
+        raise SettingsError(
+            f"the key is not a name in {self.folder}, a PEM file or 44 characters of base64; "
+            "`sealstream keys new NAME` makes one"
+        )
 
 
 def default_keys(folder: str | os.PathLike[str] | None = None) -> AtomKeys:

@@ -43,6 +43,7 @@ class _Origin(NamedTuple):
     transcript_ref: str
     agent_run_id: str
     principal: str
+    tool_call_id: str | None
 
 
 class Verifier:
@@ -82,7 +83,7 @@ class Verifier:
         return Verification(len(self._atoms), len(unsigned_atoms), len(self._intents), len(self._signed), failures)
 
     def _add_atom(self, atom: Atom | UnsignedAtom) -> None:
-        origin = _Origin(*atom.provenance.run, atom.provenance.principal)
+        origin = _Origin(*atom.provenance.run, atom.provenance.principal, atom.provenance.tool_call_id)
         if isinstance(atom, UnsignedAtom):
             self._unsigned_atoms[atom.id] = origin
             return
@@ -162,26 +163,32 @@ class Verifier:
             if missing and not self._partial:
                 problem = f"has {len(missing)} of its {len(origins)} atoms missing{or_unsigned}, first {missing[0]}"
                 yield self._failure(intent, "missing_atom", problem)
-            if problem := _disagreement(intent, origins):
+            if problem := _other_run(intent, origins) or _other_names(intent, origins):
                 yield self._failure(intent, "conflict", problem)
 
 
-def _disagreement(intent: Intent, origins: dict[str, _Origin | None]) -> str:
-    """An intent's id does not cover its run or principals, but its atoms' ids do."""
-    principals = set()
+# An intent's id does not cover its run, principals or tool calls, but its atoms' ids do.
+
+
+def _other_run(intent: Intent, origins: dict[str, _Origin | None]) -> str:
     for atom_id, origin in origins.items():
-        if origin is None:
-            continue
-        principals.add(origin.principal)
-        if origin.transcript_ref != intent.origin_transcript_span.transcript_ref or (
-            isinstance(intent, SealedIntent) and origin.agent_run_id != intent.agent_run_id
+        if origin and (
+            origin.transcript_ref != intent.origin_transcript_span.transcript_ref
+            or (isinstance(intent, SealedIntent) and origin.agent_run_id != intent.agent_run_id)
         ):
             return f"holds the atom {atom_id}, which is of another run"
-    if not isinstance(intent, SealedIntent):
+    return ""
+
+
+def _other_names(intent: Intent, origins: dict[str, _Origin | None]) -> str:
+    if not isinstance(intent, SealedIntent) or not intent.principals:  # bare observations name no principal
         return ""
+    principals = {origin.principal for origin in origins.values() if origin}
+    calls = {origin.tool_call_id for origin in origins.values() if origin and origin.tool_call_id}
     if all(origins.values()) and (invented := set(intent.principals) - principals):
         return f"names the principal {min(invented)!r}, who made none of its atoms"
-    # An intent made from bare observations names no principal at all.
-    if intent.principals and "principals" not in intent.truncated and (hidden := principals - set(intent.principals)):
+    if "principals" not in intent.truncated and (hidden := principals - set(intent.principals)):
         return f"leaves out the principal {min(hidden)!r}, who made one of its atoms"
+    if "tool_call_ids" not in intent.truncated and (hidden := calls - set(intent.tool_call_ids)):
+        return f"leaves out the tool call {min(hidden)!r}, which made one of its atoms"
     return ""
