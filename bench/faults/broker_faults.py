@@ -1,0 +1,57 @@
+"""Faults of brokers, which strike every rig on them. Each returns the seconds until the last has resumed."""
+
+import time
+
+from confluent_kafka import KafkaException
+
+from bench.faults.rig import Rig
+from bench.faults.waiting import HANG_SECONDS, wait_for
+from sealstream.kafka.broker import Broker
+
+# A test cluster has one partition of each, and its leader is the coordinator.
+GROUPS, TRANSACTIONS = "__consumer_offsets", "__transaction_state"
+
+
+def restart(nodes: list[Broker], rigs: list[Rig]) -> float:
+    nodes[0].stop()
+    nodes[0].start()
+    return _resume(rigs)
+
+
+def crash(nodes: list[Broker], rigs: list[Rig]) -> float:
+    nodes[0].kill()
+    nodes[0].start()
+    return _resume(rigs)
+
+
+def outage(nodes: list[Broker], rigs: list[Rig]) -> float:
+    """It lasts longer than the idle time, which is longer than the transaction timeout."""
+    nodes[0].kill()
+    time.sleep(rigs[0].pace.idle)
+    nodes[0].start()
+    return _resume(rigs)
+
+
+def lose_leader(topic: str, nodes: list[Broker], rigs: list[Rig]) -> float:
+    """kill -9 the leader of a topic's first partition. The time is taken while that node is still down."""
+    rig = rigs[0]
+    name = topic if topic in (GROUPS, TRANSACTIONS) else rig.topics.name(topic)
+    node = nodes[rig.topics.admin.list_topics(name, HANG_SECONDS).topics[name].partitions[0].leader - 1]
+    node.kill()
+    seconds = _resume(rigs)
+    node.start()
+    wait_for(lambda: _is_whole(rig, len(nodes)), "the node to catch up", every=0.5)
+    return seconds
+
+
+def _resume(rigs: list[Rig]) -> float:
+    since, probes = time.monotonic(), [rig.load.probe() for rig in rigs]
+    return max(rig.wait_until_sealed(atoms) for rig, atoms in zip(rigs, probes, strict=True)) - since
+
+
+def _is_whole(rig: Rig, size: int) -> bool:
+    try:
+        topics = rig.topics.admin.list_topics(timeout=5).topics.values()
+    except KafkaException:
+        return False
+    return all(len(partition.isrs) == size for topic in topics for partition in topic.partitions.values())

@@ -1,0 +1,90 @@
+"""Reads and alters one prefix's topics with librdkafka, a client that the product does not use."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+import msgspec
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
+
+from bench.faults.checker import Place, Rejected
+from bench.faults.waiting import HANG_SECONDS, Hang
+
+PARTITIONS = 3
+
+_INPUTS = ("atoms", "tool-calls")  # by the tag of a journal event
+
+
+class Topics:
+    """Its methods take short names, such as "journal"."""
+
+    def __init__(self, servers: str, prefix: str) -> None:
+        self.prefix = prefix
+        self.client = {"bootstrap.servers": servers, "log_level": 0, "reconnect.backoff.max.ms": 200}
+        self.admin = AdminClient(self.client)
+
+    def name(self, short: str) -> str:
+        return f"{self.prefix}.{short}"
+
+    def consumer(self, *names: str, partitions=range(PARTITIONS)) -> Consumer:
+        settings = {"group.id": "checker", "enable.auto.commit": False, "isolation.level": "read_committed"}
+        consumer = Consumer(self.client | settings | {"enable.partition.eof": True})
+        consumer.assign([TopicPartition(self.name(name), n, OFFSET_BEGINNING) for name in names for n in partitions])
+        return consumer
+
+    def read(self, name: str, partitions=range(PARTITIONS)) -> Iterator[Message]:
+        """Each partition's committed records, in order."""
+        unfinished, deadline = set(partitions), time.monotonic() + HANG_SECONDS
+        with contextlib.closing(self.consumer(name, partitions=partitions)) as consumer:
+            while unfinished:
+                if time.monotonic() > deadline:
+                    raise Hang(f"could not read to the end of {self.name(name)}")
+                for message in consumer.consume(10_000, 0.05):
+                    if not message.error():
+                        yield message
+                    elif message.error().code() == KafkaError._PARTITION_EOF:
+                        unfinished.discard(message.partition())
+
+    def end(self, name: str, partition: int) -> int:
+        with contextlib.closing(self.consumer()) as consumer:
+            return consumer.get_watermark_offsets(TopicPartition(self.name(name), partition), HANG_SECONDS)[1]
+
+    def journalled(self) -> Iterator[Place]:
+        """Where each atom and entry in the journal came from. A record is a version byte, then MessagePack arrays."""
+        for message in self.read("journal"):
+            tag, *fields = msgspec.msgpack.decode(message.value()[1:])
+            if tag == 0:
+                yield from ((_INPUTS[event[0]], event[1], event[2]) for event in fields[1] if event[0] < len(_INPUTS))
+
+    def rejected(self) -> Iterator[Rejected]:
+        for message in self.read("rejected"):
+            headers = {name: value.decode() for name, value in message.headers()}
+            topic = headers["source-topic"].removeprefix(self.name(""))
+            yield Rejected((topic, int(headers["source-partition"]), int(headers["source-offset"])), headers["reason"])
+
+    def configure(self, name: str, settings: dict[str, str]) -> None:
+        entries = [ConfigEntry(*pair, incremental_operation=AlterConfigOpType.SET) for pair in settings.items()]
+        resource = ConfigResource("topic", self.name(name), incremental_configs=entries)
+        _finish(self.admin.incremental_alter_configs([resource]))
+
+    def delete(self, name: str) -> None:
+        _finish(self.admin.delete_topics([self.name(name)]))
+
+    def delete_records(self, name: str) -> None:
+        _finish(self.admin.delete_records([TopicPartition(self.name(name), n, OFFSET_END) for n in range(PARTITIONS)]))
+
+    def write_and_abort(self, name: str, key: bytes | None, value: bytes) -> None:
+        """The record reaches every partition, in a transaction that is then aborted."""
+        producer = Producer(self.client | {"transactional.id": f"{self.prefix}-aborter"})
+        producer.init_transactions(HANG_SECONDS)
+        producer.begin_transaction()
+        for partition in range(PARTITIONS):
+            producer.produce(self.name(name), value, key, partition=partition)
+        producer.flush(HANG_SECONDS)
+        producer.abort_transaction(HANG_SECONDS)
+
+
+def _finish(futures: dict) -> None:
+    for future in futures.values():
+        future.result()

@@ -1,0 +1,34 @@
+"""Waiting on conditions, and the two ways in which a fault can go wrong before the checker sees it."""
+
+import time
+from collections.abc import Callable
+
+HANG_SECONDS = 120
+FIRE_SECONDS = 45
+
+
+class Hang(Exception):
+    """The workers did not get back to work. It fails the campaign."""
+
+
+class Misfire(Exception):
+    """There is no evidence that a fault struck, so it is not counted."""
+
+
+def wait_for(condition: Callable[[], object], what: str, every: float = 0.05) -> None:
+    if not _comes_true(condition, HANG_SECONDS, every):
+        raise Hang(f"waited {HANG_SECONDS} s for {what}")
+
+
+def confirm(evidence: Callable[[], object], what: str, every: float = 0.05) -> None:
+    if not _comes_true(evidence, FIRE_SECONDS, every):
+        raise Misfire(f"saw no sign of {what}")
+
+
+def _comes_true(condition: Callable[[], object], seconds: float, every: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(every)
+    return True

@@ -1,0 +1,135 @@
+"""Faults of processes and of the group. Each returns the seconds to resume, or raises `Misfire` or `Hang`."""
+
+import signal
+import time
+
+from bench.faults.rig import Rig
+from bench.faults.waiting import confirm, wait_for
+from bench.faults.worker import Worker
+
+STAGES = ("intake", "sealer")
+COMMIT_STEPS = ("begun", "first output stored", "all outputs stored", "offsets stored", "commit sent", "committed")
+OPEN_STEPS = COMMIT_STEPS[1:4]  # those at which the broker holds output that is not yet committed
+
+_SESSION_SECONDS = 6
+
+
+def kill_process(rig: Rig) -> float:
+    time.sleep(rig.rng.random())
+    rig.any_worker().kill_process()
+    return rig.resume()
+
+
+def kill_worker(rig: Rig) -> float:
+    """It is replaced only once the other has taken over."""
+    time.sleep(rig.rng.random())
+    rig.workers.pop(rig.any_role()).kill()
+    return rig.resume()
+
+
+def kill_in_commit(stage: str, step: str, rig: Rig) -> float:
+    _spring(rig.any_worker(), stage, step, "SIGKILL")
+    return rig.resume()
+
+
+def kill_in_recovery(rig: Rig) -> float:
+    rig.start("guest", trap=("sealer", "restoring", "SIGKILL")).confirm_trap()
+    return rig.resume()
+
+
+def freeze(rig: Rig) -> float:
+    time.sleep(rig.rng.random())
+    worker = rig.any_worker()
+    worker.signal_all(signal.SIGSTOP)
+    return _thaw_after_takeover(rig, worker)
+
+
+def freeze_in_transaction(stage: str, rig: Rig) -> float:
+    worker = rig.any_worker()
+    _spring(worker, stage, rig.rng.choice(OPEN_STEPS), "SIGSTOP")
+    return _thaw_after_takeover(rig, worker)
+
+
+def freeze_before_fencing(rig: Rig) -> float:
+    """On waking, it fences the partition's rightful owner."""
+    guest = rig.start("guest", trap=(rig.rng.choice(STAGES), "before fencing", "SIGSTOP"))
+    guest.confirm_trap()
+    return _thaw_after_takeover(rig, guest)
+
+
+def join(rig: Rig) -> float:
+    guest = rig.start("guest")
+    wait_for(lambda: guest.assignments, "a new worker to get partitions")
+    return rig.resume()
+
+
+def leave(rig: Rig) -> float:
+    since = time.monotonic()
+    rig.stop(rig.any_role())
+    return rig.resume(since)
+
+
+def join_in_recovery(rig: Rig) -> float:
+    """One worker is held in mid-restore until another's arrival has taken its partitions away."""
+    held = rig.workers["moody"]
+    held.set_trap("sealer", "restoring", "hold")
+    rig.stop("local")
+    held.confirm_trap()
+    newcomer = rig.start("local")
+    wait_for(lambda: newcomer.assignments, "a new worker to get partitions")
+    return rig.resume()
+
+
+def leave_in_recovery(rig: Rig) -> float:
+    rig.start("guest", trap=("sealer", "restoring", "hold")).confirm_trap()
+    since = time.monotonic()
+    rig.stop("guest")
+    return rig.resume(since)
+
+
+def churn_before_first_commit(rig: Rig) -> float:
+    """For a new prefix. Its first worker dies before any input is committed, and leaves as two others join."""
+    rig.start("guest", trap=("intake", rig.rng.choice(OPEN_STEPS), "SIGKILL")).confirm_trap()
+    since = time.monotonic()
+    rig.start_missing()
+    rig.stop("guest")
+    return rig.resume(since)
+
+
+def confuse_classifier(mood: str, sign: str, rig: Rig) -> float:
+    """The time is taken while the classifier still misbehaves."""
+    worker, before = rig.workers["moody"], rig.watch.signs[sign]
+    worker.tell("mood", mood)
+    try:
+        confirm(lambda: rig.watch.signs[sign] >= before + 3, f"a classifier that {mood}")
+        return rig.resume()
+    finally:
+        worker.tell("mood", "")
+
+
+def skew_clocks(rig: Rig) -> float:
+    """One clock jumps ahead and one back. They stay so, through later faults, until their worker is replaced."""
+    signs, before = rig.watch.signs, rig.watch.signs.copy()
+    for worker, direction in zip(rig.workers.values(), rig.rng.sample((1, -1), 2), strict=True):
+        worker.tell("clock", str(direction * rig.rng.randint(180, 600)))
+    confirm(lambda: all(signs[sign] > before[sign] for sign in ("fast clock", "slow clock")), "both wrong clocks")
+    return rig.resume()
+
+
+def _spring(worker: Worker, stage: str, step: str, action: str) -> None:
+    worker.set_trap(stage, step, action)
+    worker.confirm_trap()
+
+
+def _thaw_after_takeover(rig: Rig, worker: Worker) -> float:
+    """Return the longer wait: for the others to take over, or for work to go on once the sleeper has woken."""
+    frozen_at = time.monotonic()
+    try:
+        takeover = rig.resume()
+        time.sleep(max(0, frozen_at + _SESSION_SECONDS + 1 - time.monotonic()))
+        assignments = worker.assignments
+    finally:
+        worker.signal_all(signal.SIGCONT)
+    thawed_at = time.monotonic()
+    wait_for(lambda: worker.assignments > assignments, "the woken worker to join again")
+    return max(takeover, rig.resume(thawed_at))
