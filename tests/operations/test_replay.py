@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 from msgspec.structs import replace
@@ -33,6 +35,26 @@ def test_a_replay_prints_the_very_bytes_that_were_published_and_writes_nothing(p
     table = command(past.connection, "replay").stdout
     assert all(json.loads(value)["id"][:10] in table for value in past.published)
     assert all_ends(past.connection) == before
+
+
+def in_its_own_process(connection, *flags):
+    """Where no other thread keeps it from forking."""
+    place = ["--bootstrap-servers", connection.bootstrap_servers, "--prefix", connection.prefix]
+    return subprocess.run([sys.executable, "-m", "sealstream", "replay", *place, *flags], capture_output=True)
+
+
+def test_several_processes_print_what_one_does_in_the_same_order(past):
+    whole = list(replay(past.connection))
+    assert {each.partition for each in whole} == {0, 1}
+    result = in_its_own_process(past.connection, "--json", "--jobs", "2")
+    assert (result.returncode, result.stdout.splitlines()) == (0, [each.value for each in whole])
+
+
+def test_a_damaged_journal_is_one_clear_line_from_whichever_process_finds_it(connection):
+    write(connection, "journal", [(b"settings", encode_journal(FoldSettings())), (b"key", b"\x01junk")])
+    result = in_its_own_process(connection, "--json", "--jobs", "2")
+    assert (result.returncode, result.stderr.count(b"\n")) == (1, 1)
+    assert b"journal partition 0 offset 1 has a damaged record" in result.stderr
 
 
 def test_a_range_gives_what_a_full_replay_gives_for_it(past):

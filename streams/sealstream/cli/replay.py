@@ -25,6 +25,7 @@ from sealstream.operations import replay as replaying
 from sealstream.operations.journal import Progress
 from sealstream.operations.replay import Replayed
 from sealstream.operations.replay_diff import Comparison, compare_replay
+from sealstream.operations.replay_parallel import DEFAULT_PROCESSES, replay_lines
 from sealstream.operations.replay_selection import Selection
 from sealstream.operations.replay_topic import publish_replay
 from sealstream.operations.replay_what_if import Regrouping, WhatIf, replay_what_if
@@ -67,6 +68,13 @@ _selection_options = bundle(
 @click.option("--max-gap", type=_NATURAL, help="What if this had been the gap?")
 @click.option("--budget", type=_NATURAL, help="What if this had been each run's budget?")
 @classifier_options
+@click.option(
+    "--jobs",
+    type=click.IntRange(min=1),
+    default=DEFAULT_PROCESSES,
+    show_default="one more than the cores, up to 8",
+    help="How many partitions a plain replay with --json folds at once.",
+)
 @json_option
 @connection_options
 @config_option
@@ -77,6 +85,7 @@ def replay(
     max_gap: int | None,
     budget: int | None,
     classifier: ClassifierSettings,
+    jobs: int,
     as_json: bool,
     connection: Connection,
 ) -> None:
@@ -101,6 +110,10 @@ def replay(
             replayed: Iterable[Replayed] = (each for each in found if isinstance(each, Replayed))
         elif diff:
             context.exit(int(_print_differences(compare_replay(connection, selection, progress=progress), as_json)))
+        elif as_json and to_topic is None:
+            for lines in replay_lines(connection, selection, processes=jobs, progress=progress):
+                click.echo(lines, nl=False)
+            return
         else:
             replayed = replaying.replay(connection, selection, keep_log=not prints_intents, progress=progress)
         if to_topic is not None:
