@@ -13,8 +13,9 @@ class Memory(Struct, array_like=True):
 
     first_seq: int = 0
     end_index: int = -1
+    next_in_order: int = 0
     atoms: set[bytes] = set()
-    in_order: bytearray = field(default_factory=bytearray)  # the digests of `first_seq` and on, without a break
+    in_order: bytearray = field(default_factory=bytearray)  # the digests from `first_seq` up to `next_in_order`
     out_of_order: dict[int, bytes] = {}
     without_seq: set[bytes] = set()
 
@@ -27,26 +28,26 @@ class Memory(Struct, array_like=True):
     def is_forgotten(self, entry: EntryExcerpt) -> bool:
         return entry.index <= self.end_index if entry.seq is None else entry.seq < self.first_seq
 
-    def has_entry(self, entry: EntryExcerpt) -> bool:
-        return entry.digest in self.without_seq if entry.seq is None else self._digest_at(entry.seq) == entry.digest
+    def earlier_digest(self, entry: EntryExcerpt) -> bytes | bytearray | None:
+        """That of the entry already known under this one's seq. With no seq, only the same entry is known."""
+        if entry.seq is None:
+            return entry.digest if entry.digest in self.without_seq else None
+        if entry.seq >= self.next_in_order:
+            return self.out_of_order.get(entry.seq)
+        start = (entry.seq - self.first_seq) * DIGEST_BYTES
+        return self.in_order[start : start + DIGEST_BYTES]
 
     def has_seq(self, seq: int) -> bool:
-        return seq < self._next_in_order or seq in self.out_of_order
+        return seq < self.next_in_order or seq in self.out_of_order
 
     def add_entry(self, entry: EntryExcerpt) -> None:
+        digest: bytes | None = entry.digest
         if entry.seq is None:
             self.without_seq.add(entry.digest)
-        elif entry.seq != self._next_in_order:
+        elif entry.seq != self.next_in_order:
             self.out_of_order[entry.seq] = entry.digest
         else:
-            self.in_order += entry.digest
-            while self.out_of_order and (digest := self.out_of_order.pop(self._next_in_order, None)):
+            while digest:
                 self.in_order += digest
-
-    @property
-    def _next_in_order(self) -> int:
-        return self.first_seq + len(self.in_order) // DIGEST_BYTES
-
-    def _digest_at(self, seq: int) -> bytes | bytearray | None:
-        start = (seq - self.first_seq) * DIGEST_BYTES
-        return self.in_order[start : start + DIGEST_BYTES] or self.out_of_order.get(seq)
+                self.next_in_order += 1
+                digest = self.out_of_order.pop(self.next_in_order, None)

@@ -64,14 +64,16 @@ class Settler(Struct, array_like=True):
                 return None
             return [Step(entry, (atom,), atom_only=True)]
         if (ticket := placer.listed.get(atom.id)) is None:
-            if self._is_full(atom, out):
+            if self._is_full:
+                _reject_as_too_many(atom, out)
                 return None
             placer.hold(atom)
             return []
         placer.hold(atom)
         waiting = self.entries[ticket]
         waiting.missing_atoms -= 1
-        return self._settle_from(waiting.entry.seq, out) if self._is_next(waiting.entry.seq) else []
+        is_ready = not waiting.missing_atoms and self._is_next(waiting.entry.seq)
+        return self._settle_from(waiting.entry.seq, out) if is_ready else []
 
     def add_entry(self, entry: EntryExcerpt, out: Outbox) -> list[Step] | None:
         if entry.kind == "run_end":
@@ -79,13 +81,22 @@ class Settler(Struct, array_like=True):
         if self.memory.is_forgotten(entry):
             self._repeat_with_atoms(entry, out)
             return None
-        if self.memory.has_entry(entry):
-            out.ledger.repeats += 1
+        if earlier := self.memory.earlier_digest(entry):
+            if earlier == entry.digest:
+                out.ledger.repeats += 1
+            else:
+                out.reject(entry, "seq_conflict", f"the run already has a different entry with seq {entry.seq}")
             return None
-        if self._conflicts(entry, out):
+        if entry.seq == self.next_seq and entry.atom_ids == ():  # most entries: in order, with nothing to wait for
+            self.memory.add_entry(entry)
+            self.next_seq += 1
+            out.ledger.folded += 1
+            return [Step(entry), *self._settle_from(self.next_seq, out)] if self.entries or self.ends else [Step(entry)]
+        if entry.atom_ids != () and self._claims_twice(entry, out):
             return None
         is_next = self._is_next(entry.seq)
-        if not is_next and not self.placer.has_atoms_for(entry) and self._is_full(entry, out):
+        if not is_next and self._is_full and not self.placer.has_atoms_for(entry):
+            _reject_as_too_many(entry, out)
             return None
         self.memory.add_entry(entry)
         self.tickets += 1
@@ -124,17 +135,18 @@ class Settler(Struct, array_like=True):
 
     def watermark(self, end_index: int) -> "Settler":
         """All that stays of this settler once its records are forgotten."""
-        return Settler(Memory(self.next_seq, end_index), next_seq=self.next_seq, ended_at=self.ended_at)
+        return Settler(Memory(self.next_seq, end_index, self.next_seq), next_seq=self.next_seq, ended_at=self.ended_at)
 
     def _add_end(self, end: EntryExcerpt, out: Outbox) -> list[Step] | None:
         seq = _NO_SEQ if end.seq is None else end.seq
-        known = self.memory.has_entry(end) if end.seq is None else seq < self.next_seq or seq == self.ended_at
+        known = self.memory.earlier_digest(end) if end.seq is None else seq < self.next_seq or seq == self.ended_at
         if known or seq in self.ends:
             out.ledger.repeats += 1
             return None
         if seq == self.next_seq:
             return self._end(end, out)
-        if self._is_full(end, out):
+        if self._is_full:
+            _reject_as_too_many(end, out)
             return None
         if end.seq is None:
             self.memory.add_entry(end)
@@ -196,10 +208,7 @@ class Settler(Struct, array_like=True):
     def _is_hole(self, seq: int) -> bool:
         return seq < self.next_seq and not self.memory.has_seq(seq)
 
-    def _conflicts(self, entry: EntryExcerpt, out: Outbox) -> bool:
-        if entry.seq is not None and self.memory.has_seq(entry.seq):
-            out.reject(entry, "seq_conflict", f"the run already has a different entry with seq {entry.seq}")
-            return True
+    def _claims_twice(self, entry: EntryExcerpt, out: Outbox) -> bool:
         if entry.atom_ids is None and self.placer.is_call_claimed(entry.tool_call_id):
             out.reject(entry, "claim_conflict", f"another entry already takes the atoms of call {entry.tool_call_id}")
             return True
@@ -209,11 +218,9 @@ class Settler(Struct, array_like=True):
                 return True
         return False
 
-    def _is_full(self, record: AtomExcerpt | EntryExcerpt, out: Outbox) -> bool:
-        if self.waiting < limits.WAITING_RECORDS:
-            return False
-        out.reject(record, "too_many_waiting", f"the run already has {limits.WAITING_RECORDS:,} records waiting")
-        return True
+    @property
+    def _is_full(self) -> bool:
+        return self.waiting >= limits.WAITING_RECORDS
 
     def _repeat_with_atoms(self, entry: EntryExcerpt, out: Outbox) -> None:
         """An entry at or below the watermark is a repeat, and so are its atoms, here already or still to come."""
@@ -226,6 +233,10 @@ class Settler(Struct, array_like=True):
             if not self.placer.is_claimed(atom_id):
                 out.ledger.repeats += self.placer.drop(atom_id)
                 self.memory.add_atom(atom_id)
+
+
+def _reject_as_too_many(record: AtomExcerpt | EntryExcerpt, out: Outbox) -> None:
+    out.reject(record, "too_many_waiting", f"the run already has {limits.WAITING_RECORDS:,} records waiting")
 
 
 def _order(waiting: Waiting) -> tuple[int, int, bytes]:

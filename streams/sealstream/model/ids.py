@@ -1,6 +1,7 @@
 """SHA-256 ids, and the identity of a run."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta
@@ -9,6 +10,7 @@ from sealstream.errors import InvalidId
 
 Id = Annotated[str, Meta(pattern="^[0-9a-fA-F]{64}$", max_length=64)]
 
+_LOWER_HEX = b"0123456789abcdef"
 _is_id = re.compile("[0-9a-fA-F]{64}").fullmatch
 
 
@@ -17,6 +19,12 @@ def checked_id(text: str) -> str:
     if not _is_id(text):
         raise InvalidId(f"an id is 64 hex digits, not {text[:80]!r}")
     return text.lower()
+
+
+def checked_ids(texts: Iterable[str]) -> tuple[str, ...]:
+    ids = tuple(texts)
+    is_clean = set(map(len, ids)) <= {64} and not "".join(ids).encode(errors="replace").translate(None, _LOWER_HEX)
+    return ids if is_clean else tuple(map(checked_id, ids))
 
 
 class RunId(NamedTuple):

@@ -12,7 +12,7 @@ from sealstream.errors import InvalidConfidence, InvalidId, InvalidRecord, Inval
 from sealstream.model import limits
 from sealstream.model.atom import Atom, UnsignedAtom
 from sealstream.model.entry import Natural
-from sealstream.model.ids import Id, RunId, checked_id
+from sealstream.model.ids import Id, RunId, checked_id, checked_ids
 
 Choice = Literal["merge", "split"]
 SealReason = Literal["gap", "classifier", "run_end", "idle", "size", "late"]
@@ -83,7 +83,7 @@ class Intent(Struct, frozen=True, gc=False):
 
     @staticmethod
     def of(atoms: Iterable[str], goal_description: str, span: Span, confidence: float) -> "Intent":
-        atoms = tuple(map(checked_id, atoms))
+        atoms = checked_ids(atoms)
         return Intent(_intent_id(atoms, goal_description, span), atoms, goal_description, span, confidence)
 
     def verify(self) -> None:
