@@ -21,6 +21,7 @@ def main() -> int:
     size.add_argument("--only", nargs="+", metavar="TEXT", help="only the kinds whose names contain one of these")
     parser.add_argument("--times", type=int, default=1, help="how often to deal each kind, with --only")
     parser.add_argument("--rigs", type=int, help="how many prefixes take faults side by side")
+    parser.add_argument("--open-runs", type=int, help="the load on each rig, in runs of about 7 atoms a second")
     parser.add_argument("--keep-logs", action="store_true", help="keep the workers' logs even if the campaign passes")
     arguments = parser.parse_args()
     plan = SHORT if arguments.short else FULL
@@ -29,7 +30,8 @@ def main() -> int:
         if not kinds:
             parser.error("no such kind; bench/faults/plan.py lists them")
         plan = Plan(kinds * arguments.times, min(len(kinds) * arguments.times, FULL.rigs), FULL.pace)
-    return _run(plan._replace(rigs=arguments.rigs or plan.rigs), arguments.seed, arguments.keep_logs)
+    pace = plan.pace._replace(open_runs=arguments.open_runs or plan.pace.open_runs)
+    return _run(plan._replace(rigs=arguments.rigs or plan.rigs, pace=pace), arguments.seed, arguments.keep_logs)
 
 
 def _run(plan: Plan, seed: int, keep_logs: bool) -> int:

@@ -2,11 +2,10 @@
 
 import contextlib
 import random
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +13,11 @@ from bench.faults.checker import Anomaly
 from bench.faults.plan import KINDS, OPENING, Kind
 from bench.faults.report import Report
 from bench.faults.rig import Pace, Rig
-from bench.faults.waiting import Hang, Misfire
+from bench.faults.waiting import Hang, Misfire, abandoned
 from sealstream.kafka.broker import Broker
 
-_BROKER = {"log.cleaner.backoff.ms": "2000"}
+# The cleaner wipes its whole buffer for each partition that it compacts.
+_BROKER = {"log.cleaner.backoff.ms": "2000", "log.cleaner.dedupe.buffer.size": str(2 << 20)}
 _FILLER = KINDS[0]
 
 
@@ -40,9 +40,9 @@ class Campaign:
         self.report = Report(plan.kinds)
         self._plan, self._seed, self._folder, self._tell = plan, seed, folder, tell
         self._hung: set[Rig] = set()
-        self._interrupted = threading.Event()
 
     def run(self) -> Report:
+        abandoned.clear()
         if self._deck("cluster"):
             with self._rigs(Broker.cluster(3, _BROKER), ["cluster"]) as (nodes, rigs):
                 self._strike_brokers(self._deck("cluster"), nodes, rigs)
@@ -51,7 +51,7 @@ class Campaign:
             with self._rigs([Broker(properties=_BROKER)], prefixes) as (nodes, rigs):
                 self._strike_brokers(self._deck("broker"), nodes, rigs)
                 deck = self._deck("rig")
-                self._on_each(rigs, lambda rig: self._work_through(deck, rig, rigs))
+                _on_each(rigs, lambda rig: self._work_through(deck, rig, rigs))
         return self.report
 
     def _deck(self, scope: str) -> deque[Kind]:
@@ -68,21 +68,13 @@ class Campaign:
             rigs = [
                 stack.enter_context(Rig(servers, each, self._folder, self._seed, self._plan.pace)) for each in prefixes
             ]
-            self._on_each(rigs, lambda rig: self._strike(OPENING, [rig], rig))
+            _on_each(rigs, lambda rig: self._strike(OPENING, [rig], rig))
             yield nodes, rigs
-            for rig, anomalies in zip(rigs, self._on_each(rigs, Rig.finish), strict=True):
-                self.report.anomalies += anomalies
+            _on_each(rigs, lambda rig: self.report.anomalies.extend(rig.finish()))
+            for rig in rigs:
                 self.report.atoms += rig.atoms
                 self.report.intents += len(rig.history.intents)
                 self.report.rejected += len(rig.history.rejected)
-
-    def _on_each(self, rigs: list[Rig], job: Callable[[Rig], object]) -> list:
-        with ThreadPoolExecutor(len(rigs)) as pool:
-            try:
-                return list(pool.map(job, rigs))
-            except BaseException:
-                self._interrupted.set()  # the other rigs finish only the fault in hand
-                raise
 
     def _strike_brokers(self, deck: deque[Kind], nodes: list[Broker], rigs: list[Rig]) -> None:
         for kind in deck:
@@ -91,7 +83,7 @@ class Campaign:
 
     def _work_through(self, deck: deque[Kind], rig: Rig, rigs: list[Rig]) -> None:
         plan, report = self._plan, self.report
-        while rig not in self._hung and not self._interrupted.is_set():
+        while rig not in self._hung:
             try:
                 kind = deck.popleft()
             except IndexError:
@@ -120,3 +112,13 @@ class Campaign:
         self._tell(
             f"{self.report.faults:3} {place}: {kind.name}: {outcome} ({time.monotonic() - started:.0f} s in all)"
         )
+
+
+def _on_each(rigs: list[Rig], job: Callable[[Rig], None]) -> None:
+    with ThreadPoolExecutor(len(rigs)) as pool:
+        try:
+            for done in as_completed([pool.submit(job, rig) for rig in rigs]):
+                done.result()
+        except BaseException:
+            abandoned.set()
+            raise

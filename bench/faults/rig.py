@@ -18,7 +18,7 @@ from sealstream.operations.replay import replay
 
 MAX_GAP, BUDGET = 8, 4
 # Compaction normally waits for an hour or for megabytes. Here nearly every recovery meets it.
-_EAGER_COMPACTION = {"segment.ms": "5000", "min.cleanable.dirty.ratio": "0.01"}
+_EAGER_COMPACTION = {"segment.ms": "15000", "min.cleanable.dirty.ratio": "0.01"}
 
 
 class Pace(NamedTuple):
@@ -94,7 +94,7 @@ class Rig:
         for role in roles:
             self.workers[role].ask_to_stop()
         for role in roles:
-            self.workers[role].stop()
+            self.workers[role].wait_until_stopped()
             del self.workers[role]
 
     def any_role(self) -> str:

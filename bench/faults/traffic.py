@@ -19,8 +19,8 @@ from bench.faults.workload import Author, Record, jumbled, random_run, topic_of
 from sealstream.kafka.partitioner import partition_of
 from sealstream.model.ids import RunId
 
-_BURST_SECONDS = 0.5  # a steady trickle would spend the machine on commits of one record each
-_RECORDS_A_BURST = 6  # of each open run
+_BURST_SECONDS = 1  # a steady trickle would spend the machine on commits of one record each
+_RECORDS_A_BURST = 12  # of each open run
 _MOST_CALLS = 40
 
 
@@ -31,7 +31,8 @@ class Load:
         self.open_runs = open_runs  # at 0, those under way are finished and no more begin
         self.running: list[list[Record]] = []
         self._topics, self._history, self._rng = topics, history, random.Random(seed)
-        self._producer = Producer(topics.client | {"enable.idempotence": True, "message.timeout.ms": 0})
+        settings = {"enable.idempotence": True, "message.timeout.ms": 0, "linger.ms": 30}
+        self._producer = Producer(topics.client | settings)
         self._numbers = itertools.count()
         self._refusals: list[str] = []
 

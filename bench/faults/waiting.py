@@ -1,10 +1,13 @@
 """Waiting on conditions, and the two ways in which a fault can go wrong before the checker sees it."""
 
+import threading
 import time
 from collections.abc import Callable
 
 HANG_SECONDS = 120
-FIRE_SECONDS = 45
+FIRE_SECONDS = 60
+
+abandoned = threading.Event()  # ends every thread's waiting, after Ctrl-C or an error in one of them
 
 
 class Hang(Exception):
@@ -30,5 +33,6 @@ def _comes_true(condition: Callable[[], object], seconds: float, every: float) -
     while not condition():
         if time.monotonic() > deadline:
             return False
-        time.sleep(every)
+        if abandoned.wait(every):
+            raise KeyboardInterrupt
     return True

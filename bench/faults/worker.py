@@ -89,8 +89,7 @@ class Worker:
     def ask_to_stop(self) -> None:
         self._process.terminate()
 
-    def stop(self) -> None:
-        self.ask_to_stop()
+    def wait_until_stopped(self) -> None:
         wait_for(lambda: self._process.poll() is not None, f"worker {self.folder.name} to obey SIGTERM")
         if self._process.returncode:
             raise Hang(f"worker {self.folder.name} answered SIGTERM with status {self._process.returncode}")
