@@ -56,7 +56,7 @@ def make_app(site: Site, access: Access) -> web.Application:
                 access.check_token(request)
             return await handler(request)
         except Exception as error:
-            return _refuse(Visit(site, request), _as_refusal(error, request), error)
+            return _refuse(site, request, error)
 
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(HEADERS)
@@ -126,12 +126,15 @@ def _as_refusal(error: Exception, request: web.Request) -> Refusal:
     return Refusal(500, "failed", "the server failed; its standard error says how")
 
 
-def _refuse(visit: Visit, refusal: Refusal, cause: Exception) -> web.Response:
+def _refuse(site: Site, request: web.Request, cause: Exception) -> web.Response:
+    visit, refusal = Visit(site, request), _as_refusal(cause, request)
     if visit.path.startswith("/v1/"):
         body = msgspec.json.encode(ErrorResponse(refusal.code, str(refusal).encode(errors="replace").decode()))
         response = web.Response(body=body, status=refusal.status, content_type="application/json")
     elif refusal.status == 401:
-        response = visit.render("sign_in.html", 401, back=visit.address, is_wrong=False)
+        response = visit.render(
+            "sign_in.html", 401, back=visit.link() if request.method == "GET" else "/", is_wrong=False
+        )
     else:
         response = visit.render("error.html", refusal.status, refusal=refusal)
     if refusal.status == 401:

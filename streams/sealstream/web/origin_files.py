@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from sealstream.classifiers.local import LocalClassifier
@@ -17,7 +18,7 @@ from sealstream.labels.index.intents import files_of_run
 from sealstream.labels.records import LabelRecord
 from sealstream.labels.store import LocalStore
 from sealstream.model.atom import Atom, UnsignedAtom
-from sealstream.model.codec import decode_intent, encode_json
+from sealstream.model.codec import decode_intent
 from sealstream.model.entry import ToolCall
 from sealstream.model.ids import RunId
 from sealstream.model.intent import SealedIntent, Verdict
@@ -96,14 +97,17 @@ class _Contents:
 
     def add(self, record: object) -> None:
         if isinstance(record, Envelope):
-            self.envelopes.setdefault(decode_intent(record.body), encode_json(record))
-        elif isinstance(record, Record) and isinstance(made := events_of(record), RunEvents) and made.run == self._run:
+            self.envelopes.setdefault(decode_intent(record.body), msgspec.json.encode(record))
+        elif isinstance(record, Record) and self._owns(record) and isinstance(made := events_of(record), RunEvents):
             self.records.append(record)
             self.events += made.events
             if isinstance(record, Atom | UnsignedAtom):
                 self.atoms.setdefault(record.id, record)
             elif isinstance(record, ToolCall):
                 self.paths.add(record)
+
+    def _owns(self, record: Record) -> bool:
+        return self._run == (record.provenance.run if isinstance(record, Atom | UnsignedAtom) else record.run)
 
 
 @functools.lru_cache(_RUNS_KEPT)

@@ -24,8 +24,13 @@ def serve(site: Site, access: Access, stop: threading.Event, announce: Callable[
 
 async def _serve(site: Site, access: Access, stop: threading.Event, announce: Callable[[str], None]) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
-    limits = {"max_line_size": _ADDRESS_BYTES, "max_field_size": _ADDRESS_BYTES}
-    runner = web.AppRunner(make_app(site, access), access_log=None, shutdown_timeout=_STOP_SECONDS, **limits)
+    runner = web.AppRunner(
+        make_app(site, access),
+        access_log=None,
+        shutdown_timeout=_STOP_SECONDS,
+        max_line_size=_ADDRESS_BYTES,
+        max_field_size=_ADDRESS_BYTES,
+    )
     await runner.setup()
     try:
         try:

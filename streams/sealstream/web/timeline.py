@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from sealstream.labels.index.intents import LabelledIntent
 from sealstream.labels.intent_evidence import commit_subject
@@ -15,7 +14,7 @@ from sealstream.web.origin import RunLog
 
 
 class Moment(Struct, frozen=True):
-    """An edit has `atoms`. It stands for `count` of them in a row on the same files, and `index` is the last one's."""
+    """Only an edit has `atoms`, and its `text` names its files. Its `excerpt` is the first line that it wrote."""
 
     kind: Literal["prompt", "edit", "commit"]
     index: int
@@ -23,7 +22,7 @@ class Moment(Struct, frozen=True):
     time: str | None
     atoms: tuple[str, ...] = ()
     tool_call_id: str | None = None
-    count: int = 1
+    excerpt: str = ""
 
 
 class Chapter(Struct, frozen=True):
@@ -45,13 +44,13 @@ class Regrouped(Struct, frozen=True):
 
 
 def moments_of(log: RunLog) -> list[Moment]:
-    entries = log.entries
+    entries, atoms = log.entries, {each.id: each for each in log.events if isinstance(each, AtomExcerpt)}
     listed = {atom_id for entry in entries for atom_id in entry.atom_ids or ()}
     of_call: dict[str | None, list[str]] = defaultdict(list)
-    for atom in log.events:
-        if isinstance(atom, AtomExcerpt) and atom.id not in listed:
+    for atom in atoms.values():
+        if atom.id not in listed:
             of_call[atom.tool_call_id].append(atom.id)
-    return [moment for entry in entries for moment in _moments_in(entry, of_call)]
+    return [moment for entry in entries for moment in _moments_in(entry, atoms, of_call)]
 
 
 def chapters_of(intents: Sequence[LabelledIntent], moments: Iterable[Moment]) -> list[Chapter]:
@@ -71,42 +70,32 @@ def chapters_of(intents: Sequence[LabelledIntent], moments: Iterable[Moment]) ->
     return [*chapters, unsealed] if unsealed.moments else chapters
 
 
-def condensed(moments: Iterable[Moment], keep_apart: Iterable[int]) -> list[Moment]:
-    """Edits in a row on the same files as one, unless the index of the first is among `keep_apart`."""
-    rows: list[Moment] = []
-    apart = set(keep_apart)
-    for moment in moments:
-        if rows and moment.atoms and rows[-1].atoms and rows[-1].text == moment.text and rows[-1].index not in apart:
-            rows[-1] = replace(rows[-1], index=moment.index, count=rows[-1].count + 1)
-        else:
-            rows.append(moment)
-    return rows
-
-
 def boundaries_of(intents: Iterable[LabelledIntent]) -> dict[int, Boundary]:
     return {boundary.after_event_index: boundary for each in intents for boundary in each.intent.boundaries}
 
 
 def side_by_side(before: Sequence[LabelledIntent], after: Sequence[LabelledIntent]) -> list[Regrouped]:
     """Cut wherever neither side has an intent that goes on."""
-    both = [
-        (each.intent.origin_transcript_span, side, each) for side, one in enumerate((before, after)) for each in one
-    ]
+    both = [(each, False) for each in before] + [(each, True) for each in after]
     groups: list[Regrouped] = []
     end = -1
-    for span, side, each in sorted(both, key=lambda item: item[0].start_event_index):
+    for each, is_after in sorted(both, key=lambda pair: pair[0].intent.origin_transcript_span.start_event_index):
+        span = each.intent.origin_transcript_span
         if span.start_event_index > end:
             groups.append(Regrouped([], []))
-        (groups[-1].after if side else groups[-1].before).append(each)
+        (groups[-1].after if is_after else groups[-1].before).append(each)
         end = max(end, span.end_event_index)
     return groups
 
 
-def _moments_in(entry: EntryExcerpt, of_call: dict[str | None, list[str]]) -> Iterator[Moment]:
+def _moments_in(
+    entry: EntryExcerpt, atoms: dict[str, AtomExcerpt], of_call: dict[str | None, list[str]]
+) -> Iterator[Moment]:
     if entry.role == "user":
         yield Moment("prompt", entry.index, entry.text, entry.timestamp)
-    if atoms := tuple(of_call.pop(entry.tool_call_id, ())) if entry.atom_ids is None else entry.atom_ids:
+    if ids := tuple(of_call.pop(entry.tool_call_id, ())) if entry.atom_ids is None else entry.atom_ids:
         files = ", ".join(dict.fromkeys(entry.paths))
-        yield Moment("edit", entry.index, files, entry.timestamp, atoms, entry.tool_call_id)
+        written = atoms[ids[0]].inserted.strip() if ids[0] in atoms else ""
+        yield Moment("edit", entry.index, files, entry.timestamp, ids, entry.tool_call_id, written.partition("\n")[0])
     if entry.kind == "tool_call" and not entry.failed and (subject := commit_subject(entry.text)):
         yield Moment("commit", entry.index, subject, entry.timestamp)

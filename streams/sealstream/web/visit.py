@@ -37,7 +37,6 @@ class Visit:
     def __init__(self, site: Site, request: web.Request, form: Mapping[str, str] | None = None) -> None:
         self.site = site
         self.path = request.path
-        self.address = request.raw_path
         self.query = {name: value for name, value in request.query.items() if value}
         self.values = {**self.query, **(form or {}), **request.match_info}
 

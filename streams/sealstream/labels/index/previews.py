@@ -1,4 +1,4 @@
-"""What a list can show of a run, and whether it has changed, without reading every one of its intents."""
+"""Glances at the index that stay cheap however large it is: a run in a list, the latest intents, what has changed."""
 
 from msgspec import Struct
 
@@ -23,6 +23,13 @@ def preview_of(index: Index, run: RunId) -> Preview:
         largest = index.rows(f"SELECT intent FROM intents {_OF_RUN} ORDER BY atoms DESC, intent LIMIT {_LARGEST}", *run)
         shape = index.rows(f"SELECT atoms, action_type FROM intents {_OF_RUN} ORDER BY at, intent LIMIT {_SHAPE}", *run)
         return Preview([intent_numbered(index, number) for (number,) in largest], shape)
+
+
+def latest_arrivals(index: Index, count: int) -> list[LabelledIntent]:
+    """In the order of indexing, last first, so that an old transcript shows up when it is published."""
+    with index.snapshot():
+        rows = index.rows("SELECT intent FROM intents ORDER BY intent DESC LIMIT ?", count)
+        return [intent_numbered(index, number) for (number,) in rows]
 
 
 def stamp_of(index: Index, run: RunId | None = None) -> str:

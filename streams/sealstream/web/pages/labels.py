@@ -100,8 +100,7 @@ def _row(site: Site, label: IntentLabel | RequestLabel) -> LabelRow:
 def _fields(site: Site, taxonomy: str, by: Period) -> Iterator[Field]:
     totals = _grouped(tally_classes(site.index, taxonomy=taxonomy), "field")
     for name, tallies in _grouped(tally_classes(site.index, by, taxonomy=taxonomy), "field").items():
-        known = CLASSES.get(name, ()) if taxonomy == INTENT_TAXONOMY else ()
-        classes = list(dict.fromkeys([*known, *sorted(each.value for each in tallies)]))
+        classes = list(dict.fromkeys([*CLASSES.get(name, ()), *sorted(each.value for each in tallies)]))
         periods = _grouped(sorted(tallies, key=lambda each: (each.period, classes.index(each.value))), "period")
         drift = {each.period: each.drift for each in drift_of(tallies)}
         totalled = [each for each in totals.get(name, ()) if each.value in classes]

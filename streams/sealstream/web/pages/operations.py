@@ -7,7 +7,7 @@ from aiohttp import web
 
 from sealstream.errors import SealstreamError
 from sealstream.kafka.connection import Connection
-from sealstream.labels.index.intents import Filter, find_intents
+from sealstream.labels.index.previews import latest_arrivals
 from sealstream.operations.rejected import Rejected, read_rejected
 from sealstream.operations.status import read_status
 from sealstream.web.origin_files import FileOrigin
@@ -21,7 +21,7 @@ def operations_page(visit: Visit) -> web.Response:
     """It reads only the index, so that it opens at once and new intents never wait for the status."""
     site, stamp = visit.site, visit.site.stamp()
     problems = [each for each in site.origin.problems if each.is_error] if isinstance(site.origin, FileOrigin) else None
-    latest = find_intents(site.index, Filter(), limit=_LATEST)
+    latest = latest_arrivals(site.index, _LATEST)
     return visit.render("operations.html", stamp=stamp, latest=latest, file_problems=problems)
 
 

@@ -10,10 +10,10 @@ from sealstream.labels.index.intents import LabelledIntent, intents_of_run
 from sealstream.labels.index.trail import marks_of
 from sealstream.labels.intent import label_intent
 from sealstream.model.journal import FoldSettings
-from sealstream.web.timeline import Moment, boundaries_of, chapters_of, condensed, moments_of, side_by_side
+from sealstream.web.timeline import Moment, boundaries_of, chapters_of, moments_of, side_by_side
 from sealstream.web.visit import Visit
 
-_INTENTS_A_PAGE = 100
+_INTENTS_A_PAGE = 50
 
 
 class Axis(Struct, frozen=True):
@@ -46,7 +46,6 @@ def run_page(visit: Visit) -> web.Response:
     pager, chapters = visit.pager(_INTENTS_A_PAGE), chapters_of(intents, moments)
     tried = FoldSettings(visit.number("gap", log.settings.max_gap), visit.number("budget", log.settings.budget))
     what_if = _what_if(visit, intents, tried) if visit.text("gap") or visit.text("budget") else None
-    apart = boundaries.keys() | marks.keys()
     return visit.render(
         "run.html",
         stamp=stamp,
@@ -56,7 +55,7 @@ def run_page(visit: Visit) -> web.Response:
         principals=sorted({name for each in intents for name in each.intent.principals}),
         moments=moments,
         axis=_axis(moments, intents),
-        chapters=[(each.intent, condensed(each.moments, apart)) for each in chapters[pager.offset :][: pager.size]],
+        chapters=chapters[pager.offset :][: pager.size],
         total=len(chapters),
         pager=pager,
         boundaries=boundaries,

@@ -1,0 +1,103 @@
+import html
+import re
+
+import pytest
+
+from sealstream.clustering.offline import fold_records
+from sealstream.labels.records import Disagreement, now, record_id
+from sealstream.labels.store import LocalStore
+from sealstream.model.entry import ToolCall
+from sealstream.model.journal import FoldSettings
+from sealstream.operations.history_logs import Recipe
+from sealstream.web.origin_files import FileOrigin
+from tests.support.runs import Script, edits_at
+from tests.support.web import save, serving
+from tests.support.worker import wait_for
+
+
+@pytest.mark.parametrize(
+    ("query", "runs"),
+    [
+        ("principal=user", 1),
+        ("principal=nobody", 0),
+        ("path=hookshot", 1),
+        ("path=*.rs", 0),
+        ("label=backend", 1),
+        ("label=frontend", 0),
+        ("since=2026-03-10&until=2026-03-10", 1),
+        ("since=2026-03-11", 0),
+        ("until=2026-03-09", 0),
+        ("since=0001-01-01&until=9999-12-31", 1),
+    ],
+)
+def test_each_filter_narrows_the_runs(view, query, runs):
+    text = view.get(f"/?q=webhook&{query}").text
+    assert (text.count('class="run"'), "No run matches" in text) == (runs, not runs)
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "cause"),
+    [
+        ("/?since=yesterday", 400, "since must be a date"),
+        ("/?page=0", 400, "page must be a whole number of 1 or more"),
+        ("/?page=99999999999999999999", 200, "No run is on this page"),
+        ("/?q=%22%00%ff*(&path=%00[", 200, "No run matches"),
+        ("/run?id=gone", 404, "no run 'gone' was found"),
+        ("/intents/zz", 404, "4 to 64 hex digits"),
+        ("/labels?taxonomy=mood", 404, "choose from intent"),
+        ("/labels?by=year", 400, "one of day, week, month"),
+        ("/nothing", 404, "there is nothing at /nothing"),
+        ("/static/nothing.css", 404, ""),
+    ],
+)
+def test_a_wrong_address_gets_a_page_that_says_why(view, path, status, cause):
+    answer = view.get(path)
+    assert answer.status == status
+    assert cause in html.unescape(answer.text)
+
+
+def test_a_wrong_what_if_mark_or_correction_is_refused(view, add_run):
+    script = edits_at("refused", [1, 2], signed=True)
+    run = add_run(script)
+    marks, label = run.replace("/run", "/marks"), f"/labels/{script.intents()[0].id}"
+    answers = [view.get(f"{run}&gap={gap}") for gap in (-1, "x", 2**60)]
+    answers += [view.submit(marks, form) for form in ({}, {"split": "x"}, {"merge": 2**64})]
+    answers += [view.submit(label, form) for form in ({"field-domain": "kitchen"}, {"field-title": ""})]
+    assert [answer.status for answer in answers] == [400] * 8
+
+
+def test_a_long_diff_is_cut_short_and_can_be_paged_to_its_end(view, add_run):
+    script = Script("long", signed=True)
+    atom = script.atom("call", "".join(f"line {number}\n" for number in range(3_100)))
+    script.records = [atom, ToolCall(**script.id._asdict(), transcript_event_index=0, tool_call_id="call")]
+    path = re.search(r"/intents/\w+", view.get(add_run(script)).text)[0]
+    assert "Show all 3,100 lines" in view.get(path).text
+    pages = (view.get(f"{path}?file=1&page={page}").text for page in (1, 2))
+    assert [int(number) for page in pages for number in re.findall(r"<ins>line (\d+)", page)] == list(range(3_100))
+
+
+def test_a_shadow_disagreement_is_listed_under_its_taxonomy(view, logs):
+    fields = {"taxonomy": "routing", "local_label": "chat", "model_label": "coding", "text": "hello, compiler"}
+    LocalStore(logs.parent / "state").append([Disagreement(id=record_id("any"), time=now(), **fields)])
+    wait_for(lambda: "hello, compiler" in view.get("/labels?taxonomy=routing").text)
+    assert "hello, compiler" not in view.get("/labels?taxonomy=search").text
+
+
+def test_paging_shows_each_run_once_and_a_damaged_file_is_reported(tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    scripts = [edits_at(f"run{number:02}", [1], signed=True) for number in range(30)]
+    file = save(logs / "many.jsonl", [record for script in scripts for record in script.records])
+    file.write_bytes(b'{"type": "message", "agent_run_id": "a", "transcript_ref": "b"}\n' + file.read_bytes())
+    with serving(FileOrigin([file], LocalStore(tmp_path), Recipe(), print)) as client:
+        pages = [re.findall(r"<code>(run\d+)", client.get(f"/?page={page}").text) for page in (1, 2)]
+        assert "many.jsonl:1" in client.get("/operations").text
+        assert client.get("/goals").status == 404
+    assert len(pages[0]) == 25
+    assert sorted(pages[0] + pages[1]) == [script.id.agent_run_id for script in scripts]
+
+
+def test_an_intent_saved_without_its_run_still_has_pages_that_say_what_is_missing(view, add_run):
+    script = edits_at("saved", [1, 2], signed=True)
+    script.records = [each.intent for each in fold_records(script.records, FoldSettings())]
+    assert "log is not in files" in view.get(add_run(script)).text
+    assert "Atom signatures: failed" in view.get(f"/intents/{script.records[0].id}").text
