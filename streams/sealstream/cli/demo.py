@@ -62,7 +62,7 @@ def demo(files: tuple[Path, ...], fold: FoldSettings, classifier: str, transcrip
         else:
             print_sealed(folded)
     note(f"Done in {time.monotonic() - started:.1f} s. To see these runs in a browser:")
-    note(f"  {shlex.join([_command(), 'ui', *map(str, files or [SAMPLE])])}")
+    note(f"  {shlex.join([_command(), 'ui', *map(str, files or ['--sample'])])}")
     sys.exit(1 if transcripts.errors else 0)
 
 

@@ -11,6 +11,7 @@ from sealstream.processor.reports import Failure, Health, LogLine, Orders
 
 _SILENT_SECONDS = 30  # without a report, a process counts as stalled
 _KILL_SECONDS = 120  # and after this long as stalled, it is killed
+_COMPLAINT_SECONDS = 60  # an outage gives the same failure every few seconds
 _FIRST_PAUSE_SECONDS = 0.2
 _LONGEST_PAUSE_SECONDS = 3
 
@@ -36,7 +37,7 @@ class Child:
         self._pause = _FIRST_PAUSE_SECONDS
         self._well_at = time.monotonic()
         self._failure: Failure | None = None
-        self._complaint = ""
+        self._complaint, self._complained_at = "", 0.0
 
     @property
     def is_stalled(self) -> bool:
@@ -93,9 +94,9 @@ class Child:
         if self._failure and self._failure.lasting:
             raise SealstreamError(self._failure.message)
         complaint = self._failure.message if self._failure else f"ended with status {status}"
-        if complaint != self._complaint:  # an outage gives the same one every few seconds
+        if complaint != self._complaint or time.monotonic() - self._complained_at > _COMPLAINT_SECONDS:
             log.warning("process %s %s; starting it again", self.name, complaint)
-        self._complaint = complaint
+            self._complaint, self._complained_at = complaint, time.monotonic()
         self.restarts += 1
         self._start_at = time.monotonic() + self._pause
         self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
