@@ -8,7 +8,7 @@ import click
 from sealstream.cli.settings import Duration
 
 
-class Moment(click.ParamType[datetime]):
+class Moment(click.ParamType):
     """An ISO 8601 date or time, in UTC unless it says otherwise, or a duration with a unit, which means so long ago."""
 
     name = "time"
