@@ -56,6 +56,18 @@ def test_a_request_that_names_nothing_needs_context(text):
     assert label.suggestion.startswith("Break the request")
 
 
+@pytest.mark.parametrize("text", ["Don't deploy to production yet", "Please do not deploy the payments service"])
+def test_an_action_that_the_request_forbids_is_not_executed(text):
+    label = Labeller().label(text)
+    assert (label.decision, label.agent) == ("clarify", None)
+    assert label.questions == ("The request says not to deploy. What should be done instead?",)
+
+
+@pytest.mark.parametrize("text", [f"{CLEAR}, but don't fix anything else", f"{DEPLOY} and don't change the config"])
+def test_a_prohibition_beside_the_request_does_not_stop_it(text):
+    assert Labeller().label(text).decision == "execute"
+
+
 def test_a_request_outside_the_plan_asks_for_confirmation(given):
     labeller = given(plan=PLAN)
     inside, outside = labeller.label(CLEAR), labeller.label(DEPLOY)

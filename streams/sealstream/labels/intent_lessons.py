@@ -24,7 +24,7 @@ class Lessons:
 
     def learn(self, correction: Correction) -> None:
         if correction.value in CLASSES.get(correction.field, ()):
-            self._corrections[correction.field].add(Wording.of(Request(correction.text)), correction.value)
+            self._corrections[correction.field].add(Wording(Request(correction.text)), correction.value)
 
     def apply(self, field: str, gist: str, belief: Belief) -> Belief:
-        return self._corrections[field].apply(Wording.of(Request(gist)), belief)
+        return self._corrections[field].apply(Wording(Request(gist)), belief)

@@ -20,10 +20,6 @@ class Wording:
         self.words = split_words(self.text)
         self._shapes = dict.fromkeys(map(attachment_shape, request.attachments), True)
 
-    @classmethod
-    def of(cls, request: Request) -> "Wording":
-        return cls(request)
-
     @functools.cached_property
     def paths(self) -> list[str]:
         """The files that the text names."""

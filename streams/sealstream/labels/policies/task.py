@@ -1,5 +1,7 @@
 """The `task` taxonomy, after CODITECT's ADR-026: execute, ask, or refuse."""
 
+import re
+
 from msgspec.structs import replace
 
 from sealstream.labels.belief import Beliefs
@@ -26,6 +28,10 @@ _TRADE_OFFS = {
     "deploy": "reaches users, and is the hardest to undo",
     "document": "helps readers, and leaves behaviour as it is",
 }
+# Only at a clause's opening is it an order: "the tests don't run" reports a fault.
+_PROHIBITION = re.compile(
+    r"(?:^|[.,;:!?]\s|\b(?:but|and|please)\s)(?:don'?t|do\snot|never)\s([^.,;!?]*)", re.IGNORECASE
+)
 _SUGGESTION = "Break the request into steps that each name one action and the file or component that it is for."
 
 
@@ -34,6 +40,7 @@ class TaskPolicy(Policy):
         super().__init__(taxonomy)
         self._context = context
         self._weigh = Weighing(taxonomy, context)
+        self._action_cues = {name: Phrases(each.cues) for name, each in taxonomy.main.classes.items()}
         self._guardrails = workspace.guardrails
         self._agents = workspace.agents + load_workspace(DEFAULT_AGENTS).agents
 
@@ -54,6 +61,9 @@ class TaskPolicy(Policy):
         if label.confidence < thresholds["clarify"]:
             return replace(label, decision="need_context", missing=self._missing(beliefs), suggestion=_SUGGESTION)
         questions = ["This is not in the plan. Should it be done anyway?"] * outside_plan
+        if self._is_ruled_out(label.label, wording):
+            question = f"The request says not to {label.label}. What should be done instead?"
+            return replace(label, decision="clarify", questions=(*questions, question))
         # However sure a chat model is of "improve the API", nobody can carry it out.
         if label.confidence < thresholds["execute"] or vagueness(wording):
             return replace(label, decision="clarify", questions=(*questions, *self._questions(beliefs)))
@@ -65,6 +75,13 @@ class TaskPolicy(Policy):
         agent = next(agent for agent in self._agents if agent.fits(values))
         certainty = min((beliefs[name].confidence for name in agent.conditions()), default=label.confidence)
         return replace(label, decision="execute", agent=agent.name, routing_confidence=round(certainty, 3))
+
+    def _is_ruled_out(self, action: str, wording: Wording) -> bool:
+        """True of "don't deploy yet", which names its action only to forbid it."""
+        cues = self._action_cues[action]
+        clauses = map(split_words, _PROHIBITION.findall(wording.text))
+        forbidden = any(start == 0 for words in clauses for start, _ in cues.find(words).values())
+        return forbidden and not cues.find(split_words(_PROHIBITION.sub(" ", wording.text)))
 
     def _interpretations(self, beliefs: Beliefs) -> tuple[Interpretation, ...]:
         actions, domains = beliefs["action_type"], beliefs["domain"]
