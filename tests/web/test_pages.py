@@ -96,6 +96,26 @@ def test_paging_shows_each_run_once_and_a_damaged_file_is_reported(tmp_path):
     assert sorted(pages[0] + pages[1]) == [script.id.agent_run_id for script in scripts]
 
 
+def test_pages_say_when_the_index_cannot_be_updated_and_recover_when_it_can(tmp_path):
+    store = LocalStore(tmp_path)
+    with serving(FileOrigin([], store, Recipe(), print)) as client:
+        store.path.write_text('{"version": 99}\n')
+        wait_for(lambda: "a later release may read it" in client.get("/").text)
+        store.path.unlink()
+        wait_for(lambda: "This may be out of date" not in client.get("/").text)
+
+
+def test_a_label_that_cannot_be_kept_is_still_given_and_stops_no_update(tmp_path, caplog):
+    (logs := tmp_path / "logs").mkdir()
+    store = LocalStore(tmp_path)
+    store.path.symlink_to(tmp_path / "no-folder" / "labels.jsonl")
+    with serving(FileOrigin([logs], store, Recipe(), print)) as client:
+        assert client.call("/v1/label", {"text": "Fix the build"}).status == 200
+        wait_for(lambda: "were not kept" in caplog.text)
+        save(logs / "later.jsonl", edits_at("later", [1], signed=True).records)
+        wait_for(lambda: "1 run," in client.get("/").text)
+
+
 def test_an_intent_saved_without_its_run_still_has_pages_that_say_what_is_missing(view, add_run):
     script = edits_at("saved", [1, 2], signed=True)
     script.records = [each.intent for each in fold_records(script.records, FoldSettings())]

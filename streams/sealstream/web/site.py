@@ -38,7 +38,6 @@ class Site:
         self.has_caught_up = threading.Event()
         self._taught = 0
         self._unkept: queue.Queue[LabelRecord] = queue.Queue(_RECORDS_WAITING)
-        self._writing: list[LabelRecord] = []  # held until a write succeeds
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="index", daemon=True)
 
@@ -74,15 +73,14 @@ class Site:
     def _follow(self) -> None:
         self._update()
         while not self._stop.wait(_UPDATE_SECONDS):
+            self._write()
             self._update()
-        self._update()
+        self._write()
 
     def _update(self) -> None:
         try:
-            self._write()
-            if not self._stop.is_set():
-                self.history.update()
-                self.learn()
+            self.history.update()
+            self.learn()
         except Exception as error:  # The thread must outlive any one fault, or pages would go stale in silence.
             failure = str(error) if isinstance(error, SealstreamError) else repr(error)
             if failure != self.failure and not self._stop.is_set():
@@ -93,7 +91,9 @@ class Site:
         self.has_caught_up.set()
 
     def _write(self) -> None:
-        self._writing = self._writing or [self._unkept.get() for _ in range(self._unkept.qsize())]
-        if self._writing:
-            self.origin.keep(self._writing)
-            self._writing = []
+        """A server that may only read still gives labels, and still follows the history."""
+        if records := [self._unkept.get() for _ in range(self._unkept.qsize())]:
+            try:
+                self.origin.keep(records)
+            except SealstreamError as error:
+                _log.warning("%d label records were not kept: %s", len(records), error)
