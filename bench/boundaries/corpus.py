@@ -27,6 +27,10 @@ class Run(Struct, frozen=True):
     groups: list[list[int]]
     disputes: list[Dispute]
 
+    @property
+    def owner(self) -> str:
+        return self.repository.partition("/")[0]
+
     def truths(self) -> list[bool | None]:
         """Whether each dispute is a boundary. Beside a group with no labelled edit, that may not be known."""
         truths: list[bool | None] = []

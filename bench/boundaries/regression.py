@@ -9,20 +9,19 @@ import numpy as np
 from sealstream.classifiers.cues import CUES
 from sealstream.classifiers.weights import Regression
 
-PULLS = (3, 10, 30, 100)
+# Held-out loss is nearly flat from 100 to 1,000. A search within each fold is erratic on so few runs.
+_PULL = 300
 _SPREAD_FLOOR = 0.1  # keeps a rare cue from being scaled up without bound
 _NEWTON_STEPS = 12
 
 
-def fit(rows: list[dict[str, float]], truths: list[bool], folds: list[str]) -> Regression:
-    """The strength of the pull is the one that best predicts each of these folds from the others."""
+def fit(rows: list[dict[str, float]], truths: list[bool]) -> Regression:
     cues = [cue for cue in CUES if len({row[cue] for row in rows if cue in row}) > 1]
     table, targets = np.array([[row.get(cue, np.nan) for cue in cues] for row in rows]), np.array(truths, dtype=float)
     usual = np.nanmean(table, axis=0)
     scale = np.array([CUES[cue].sign for cue in cues]) / (np.nanstd(table, axis=0) + _SPREAD_FLOOR)
     inputs = np.column_stack([np.ones(len(table)), np.nan_to_num(table - usual) * scale])
-    pull = min(PULLS, key=lambda pull: round(_held_out_loss(inputs, targets, np.array(folds), pull), 6))
-    solution = _solve(inputs, targets, pull)
+    solution = _solve(inputs, targets)
     return Regression(
         round(float(solution[0]), 3),
         best_threshold(_logistic(inputs @ solution)),
@@ -31,17 +30,10 @@ def fit(rows: list[dict[str, float]], truths: list[bool], folds: list[str]) -> R
     )
 
 
-def _held_out_loss(inputs: np.ndarray, targets: np.ndarray, folds: np.ndarray, pull: float) -> float:
-    odds = np.zeros(len(targets))
-    for held in (folds == fold for fold in np.unique(folds)):
-        odds[held] = inputs[held] @ _solve(inputs[~held], targets[~held], pull)
-    return float(np.sum(np.logaddexp(0, odds) - targets * odds))
-
-
-def _solve(inputs: np.ndarray, targets: np.ndarray, pull: float) -> np.ndarray:
+def _solve(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Newton's method, as no library's regression takes this penalty. The first column is the bias, which is free."""
     count = inputs.shape[1] - 1
-    penalty = np.pad(pull * (np.eye(count) - 1 / count), (1, 0))
+    penalty = np.pad(_PULL * (np.eye(count) - 1 / count), (1, 0))
     solution = np.zeros(count + 1)
     for _ in range(_NEWTON_STEPS):
         chances = _logistic(inputs @ solution)

@@ -1,6 +1,6 @@
 """Scores the local model on runs that it was not trained on: python -m bench.boundaries.score [--plot FILE]
 
-For each repository in turn, the common words, the weights, the penalty and the threshold are learned from the rest.
+For each repository in turn, the common words, the weights and the threshold are learned from the rest.
 """
 
 import argparse
@@ -23,7 +23,6 @@ BUDGETS = (0, 1, 2, 4, 8, 16, 32, 64, 128)
 RUN_FOLDS = 10
 PARTS = {
     "Repository": lambda run: run.repository,
-    "Owner": lambda run: "entireio" if run.repository.startswith("entireio/") else "the others",
     "Agent": lambda run: run.file.partition("/")[0],
 }
 
@@ -55,6 +54,11 @@ def scores_by(part_of: Callable[[Run], str], runs: list[Run], splits: Splits) ->
     for part in sorted(set(map(part_of, runs))):
         chosen = [part_of(run) == part for run in runs]
         yield part, score(list(compress(runs, chosen)), list(compress(splits, chosen)))
+
+
+def owner_of(run: Run) -> str:
+    """One owner has most of the runs. The rest have too few to score apart."""
+    return run.owner if run.owner == "entireio" else "the others"
 
 
 def spoke_and_moved(dispute: Dispute) -> bool:
@@ -110,18 +114,24 @@ def main() -> None:
     runs = read_runs(arguments.folder)
     models = held_out_models(runs, [run.repository for run in runs])
     verdicts = verdicts_of(runs, models)
+    by_owner = splits_of(verdicts_of(runs, held_out_models(runs, [run.owner for run in runs])))
     by_run = verdicts_of(runs, held_out_models(runs, [at % RUN_FOLDS for at in range(len(runs))]))
     local, perfect = splits_of(verdicts), [list(map(bool, run.truths())) for run in runs]
     answers = {
         "none: always split": [[True] * len(run.disputes) for run in runs],
         "a person spoke, and another file": [list(map(spoke_and_moved, run.disputes)) for run in runs],
         "local, folds by repository": local,
+        "local, folds by owner": by_owner,
         "local, folds by run": splits_of(by_run),
         "the labels themselves": perfect,
     }
     print_table("Who answers", ((name, score(runs, splits)) for name, splits in answers.items()))
     for title, part_of in PARTS.items():
         print_table(title, scores_by(part_of, runs, local))
+    owners = (
+        (f"{owner}: {name}", scores) for name in answers for owner, scores in scores_by(owner_of, runs, answers[name])
+    )
+    print_table("Owner", sorted(owners, key=lambda row: row[0].partition(":")[0]))
     views = ((name, score(runs, splits_of(verdicts_of(runs, models, view)))) for name, view in VIEWS.items())
     print_table("Evidence", views)
     pairs = (pair for run, own in zip(runs, verdicts, strict=True) for pair in zip(own, run.truths(), strict=True))

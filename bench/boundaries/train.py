@@ -44,7 +44,7 @@ def common_words(runs: list[Run]) -> frozenset[bytes]:
         items = {id(item): item for dispute in run.disputes for item in dispute.log}.values()
         texts = [item.entry.text for item in items if item.entry.role]
         for word in set(words(" ".join(texts + [atom.inserted for item in items for atom in item.atoms]))):
-            owners_of[word].append(run.repository.partition("/")[0])
+            owners_of[word].append(run.owner)
     return frozenset(words(KEYWORDS)).union(
         word
         for word, owners in owners_of.items()
@@ -53,13 +53,14 @@ def common_words(runs: list[Run]) -> frozenset[bytes]:
 
 
 def _fit_level(runs: list[Run], level: str, common: frozenset[bytes]) -> Regression:
-    examples = []
+    rows, truths = [], []
     for run in runs:
         for dispute, truth in zip(run.disputes, run.truths(), strict=True):
             found, values = read_cues(VIEW_OF_LEVEL[level](dispute), common)
             if found == level and truth is not None:
-                examples.append((values, truth, run.repository))
-    return fit(*map(list, zip(*examples, strict=True)))
+                rows.append(values)
+                truths.append(truth)
+    return fit(rows, truths)
 
 
 if __name__ == "__main__":

@@ -92,6 +92,10 @@ def test_hints_decide_a_middling_gap_between_bare_observations():
         ("/home/a/.claude/plans/green-tea.md", "/repo/pay.py", {"plan"}),
         ("/repo/explanation.md", "/repo/planner.py", set()),
         ("/repo/pay.py", "/tmp/body.md", {"aside"}),
+        ("/repo/pay.py", "/repo/CHANGELOG.md", {"aside"}),
+        ("/repo/pay.py", "/repo/.changeset/quick-fox.md", {"aside"}),
+        ("/repo/pay.py", "/repo/lib/ecto/changeset.ex", set()),
+        ("/repo/pay.py", "/repo/changelog/views.py", set()),
         ("/repo/pay.py", "/tmp/checkout/ship.py", set()),
     ],
 )
@@ -104,6 +108,12 @@ def test_a_commit_counts_only_where_nobody_asked_for_it():
     commit = commands("git -C app commit -m Done")
     assert cues_between("a.py", "b.py", *commit)["moved_on"]
     assert not cues_between("a.py", "b.py", user("commit this"), *commit)["own_commit"]
+
+
+@pytest.mark.parametrize(("second", "are_several"), [("Add a theme", False), ("Make it dark", True)])
+def test_a_request_that_is_sent_again_counts_once(second, are_several):
+    values = cues_between("a.py", "b.py", user("Add a theme"), user(second))
+    assert (values["request"], values["requests"]) == (True, are_several)
 
 
 def test_a_gap_longer_than_the_log_leaves_nothing_earlier():

@@ -3,6 +3,7 @@ import pytest
 from bench.boundaries.corpus import DEFAULT_FOLDER, read_runs
 from sealstream.classifiers.local import LocalClassifier
 from sealstream.classifiers.weights import shipped_weights
+from sealstream.classifiers.wording import words
 from sealstream.model.journal import FoldSettings
 from sealstream.operations.evaluate import Labelled
 from sealstream.operations.goals import read_goals
@@ -21,6 +22,20 @@ def test_retraining_gives_the_shipped_weights(runs):
 
     advice = "the cues or the importers changed: run python -m bench.boundaries.train, and score it again"
     assert train(runs).version() == shipped_weights().version(), advice
+
+
+def test_no_word_of_few_runs_or_owners_is_shipped(runs):
+    pytest.importorskip("numpy", reason="training needs the train extra")
+    from bench.boundaries.train import KEYWORDS
+
+    used = []
+    for run in runs:
+        items = {item for dispute in run.disputes for item in dispute.log}
+        texts = [item.entry.text for item in items] + [atom.inserted for item in items for atom in item.atoms]
+        used.append((run.owner, set(words(" ".join(texts)))))
+    for word in set(shipped_weights().common_words) - set(KEYWORDS.split()):
+        owners = [owner for owner, own_words in used if word.encode() in own_words]
+        assert len(owners) >= len(runs) / 3 and len(set(owners)) >= 3, word
 
 
 @pytest.mark.parametrize("budget", [0, 3, 64])

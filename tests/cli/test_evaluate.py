@@ -50,6 +50,13 @@ def test_a_users_own_logs_get_scores_and_no_warning(goals):
     assert (result.exit_code, result.stderr) == (0, "")
 
 
+def test_intervals_are_printed_only_for_several_runs(goals):
+    assert run(goals).stdout.startswith("boundary F1  1.000\nB-cubed F    1.000\nintervals    none")
+    save(goals.with_name("again.jsonl"), LINES)
+    goals.write_text(f"{LINE}\n{LINE.replace('run.jsonl', 'again.jsonl')}")
+    assert "(1.000 to 1.000)\nintervals    95%, from resampling 2 runs" in run(goals).stdout
+
+
 @pytest.mark.skipif(not DEFAULT_FOLDER.is_dir(), reason="the transcripts in ../shared are absent")
 def test_a_score_on_the_training_runs_says_so(goals):
     line = json.loads((DEFAULT_FOLDER / "goals.jsonl").read_text().splitlines()[0])
@@ -105,12 +112,14 @@ def test_a_call_that_made_no_edit_is_counted_and_named(goals):
         (f"{LINE}\n{{", "goals.jsonl:2: not one line of JSON"),
         ('{"file": "run.jsonl"}', "missing required field `goals`"),
         (f"{LINE}\n{LINE}", "already has goals"),
+        (f"{LINE}\n{LINE.replace('run.jsonl', 'logs/../run.jsonl')}", "already has goals"),
         (LINE.replace("theme", "fix"), "fix is in two goals"),
         (LINE.replace("run.jsonl", "gone.jsonl"), "cannot find the transcript"),
         ('{"file": "run.jsonl", "goals": [{"tool_call_ids": ["x"]}]}', "none of its tool calls is an edit"),
     ],
 )
 def test_a_bad_goals_file_is_one_clear_error(goals, text, message):
+    goals.with_name("logs").mkdir()
     goals.write_text(text)
     result = run(goals)
     assert result.exit_code == 1

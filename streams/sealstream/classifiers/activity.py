@@ -19,7 +19,9 @@ _PATH_CHARACTERS = 200
 
 _commits = re.compile(r"git (?:-[cC] \S{1,200} ){0,4}commit").search
 _is_test = re.compile(r"(?:^|[/_.-])(?:tests?|specs?)[/_.-]|tests?\.(?:java|kt|cs|swift|php)$").search
-_is_aside = re.compile(r"^(?:/private)?/tmp/[^/]*$|\.claude/projects/|changeset|changelog").search
+_is_aside = re.compile(
+    r"^(?:/private)?/tmp/[^/]*$|\.claude/projects/|\.changeset/|changelog(?:\.md|\.rst|\.txt)?$"
+).search
 _without_test_marks = re.compile(r"^test_|[._-](?:test|spec)$|(?<=.)tests?$").sub
 _PROSE = (".md", ".mdx", ".rst", ".txt", ".adoc")
 

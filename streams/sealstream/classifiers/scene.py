@@ -27,7 +27,7 @@ class Scene(Struct, frozen=True, gc=False):
         log = dispute.log
         start, end = _gap_within(log, dispute.previous.transcript_event_index)
         between = tuple([item for item in log[start:end] if item.entry.role != "system"])
-        requests = [at for at, item in enumerate(between) if item.entry.role == "user"]
+        requests = [at for at, item in enumerate(between) if item.entry.role == "user" and not _is_resent(between, at)]
         remarks = [at for at, item in enumerate(between) if item.entry.role == "assistant" and item.entry.text]
         reply = [at for at in remarks if at > requests[-1]][:1] if requests else []
         earlier = _look_back(log[max(start - _LOOK_BACK, 0) : start])
@@ -35,6 +35,12 @@ class Scene(Struct, frozen=True, gc=False):
 
     def text_at(self, places: list[int]) -> str:
         return "\n".join([self.between[at].entry.text for at in places])
+
+
+def _is_resent(items: tuple[LogItem, ...], at: int) -> bool:
+    """A request that was cancelled and sent again is one request."""
+    text = items[at].entry.text
+    return bool(text and at) and (items[at - 1].entry.role, items[at - 1].entry.text) == ("user", text)
 
 
 def _gap_within(log: tuple[LogItem, ...], last_index: int) -> tuple[int, int]:

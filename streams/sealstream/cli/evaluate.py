@@ -58,9 +58,11 @@ def evaluate(
 
 def _rows(result: "Evaluation") -> Iterator[tuple[str, str]]:
     scores = result.scores
-    yield "boundary F1", f"{scores.boundary_f1}"
-    yield "B-cubed F", f"{scores.b_cubed}"
-    yield "intervals", f"95%, from resampling {scores.runs:,} runs"
+    # Resampling one run gives that run each time, and an interval of no width would pass for certainty.
+    has_intervals = scores.runs > 1
+    for name, estimate in (("boundary F1", scores.boundary_f1), ("B-cubed F", scores.b_cubed)):
+        yield name, str(estimate) if has_intervals else f"{estimate.value:.3f}"
+    yield "intervals", f"95%, from resampling {scores.runs:,} runs" if has_intervals else "none from a single run"
     yield "intents", f"{scores.intents:,} for {scores.goals:,} goals of {scores.edits:,} edits"
     yield "boundaries", f"{scores.missed_boundaries:,} missed, {scores.false_boundaries:,} false"
     yield "verdicts", ", ".join(f"{count:,} {source}" for source, count in result.verdicts.items()) or "none"

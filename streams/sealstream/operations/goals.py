@@ -36,7 +36,7 @@ def read_goals(path: Path) -> list[Goals]:
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if line := line.strip().removeprefix("\ufeff"):
             goals = _parsed(line, path.parent, f"{path}:{number}")
-            if (first := found.setdefault(goals.transcript, goals)) is not goals:
+            if (first := found.setdefault(goals.transcript.resolve(), goals)) is not goals:
                 raise FileError(f"{goals.place}: {goals.transcript} already has goals, at {first.place}")
     if not any(goals.of_call for goals in found.values()):
         raise FileError(f"{path}: no goal lists a tool call")
