@@ -4,6 +4,8 @@ Faust's own exactly-once mode and its Tables repeat output after a crash, so nei
 overriding two private names, `_new_consumer_thread` and `_create_worker_consumer`.
 """
 
+import asyncio
+import contextlib
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable
@@ -25,6 +27,7 @@ from sealstream.processor.runner import BUFFER_BYTES, Assignment, Runner
 
 _SESSION_MS = 6_000  # the least that a broker allows by default; a killed worker's partitions wait this long
 _FETCH_WAIT_MS = 250
+_LEAVE_SECONDS = 1.5
 
 # Faust's services log under the name of their module, which for the classes below would pass for ours.
 _FAUST_LOG = logging.getLogger("faust")
@@ -65,8 +68,8 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
         result: tuple[Fetched, Progress] = await self.call_thread(self._fetch, sources)
         return result
 
-    async def leave(self) -> None:
-        await self.call_thread(self._ensure_consumer().stop)
+    def leave(self) -> None:
+        asyncio.run_coroutine_threadsafe(self._ensure_consumer().stop(), self.thread_loop).result(_LEAVE_SECONDS)
 
     async def _fetch(self, sources: Iterable[TopicPartition]) -> tuple[Fetched, Progress]:
         consumer = self._ensure_consumer()
@@ -183,10 +186,10 @@ class App(faust.App):
     async def on_first_start(self) -> None:
         """Faust would make a data folder in the working directory."""
 
-    async def leave(self) -> None:
-        """Finish the transactions and leave the group, so that the partitions pass on at once."""
-        await self.runner.revoke()
-        await cast(_BatchConsumer, self.consumer).group_thread.leave()
+    def leave_group(self) -> None:
+        """Just before an exit, so that the partitions pass on at once. Failing that, they do when the session ends."""
+        with contextlib.suppress(Exception):
+            cast(_BatchConsumer, self.consumer).group_thread.leave()
 
     async def _deliver(self, stream: faust.StreamT[_Batch]) -> None:
         """The agent. It never waits, so Faust's queue stays empty, and never raises, as Faust would skip the batch."""

@@ -30,7 +30,6 @@ from sealstream.trust.keys import Key
 from sealstream.trust.reloading import ReloadingTrust
 
 _START_SECONDS = 20
-_LEAVE_SECONDS = 12
 _LABELLER_NICENESS = 10
 _ALLOCATIONS_A_COLLECTION = 100_000  # Python's 700 has the collector walk the fold's state again and again
 
@@ -60,7 +59,7 @@ class _Process(logging.Handler):
         self._pipe = pipe
         self._sending = threading.Lock()
         self._background: list[asyncio.Task[None]] = []
-        self._leaving = False
+        self._app: App | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         self._send(LogLine(record.name, record.levelno, logging.Formatter().format(record)))
@@ -75,17 +74,15 @@ class _Process(logging.Handler):
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
         self._background.append(asyncio.create_task(self._watch(app)))
         await stop.wait()
-        self._leaving = True
-        with app.runner.or_exit("leave the group"):
-            await asyncio.wait_for(app.leave(), _LEAVE_SECONDS)
-        os._exit(0)
+        await app.runner.revoke()
+        self._exit(0)
 
     async def _start(self) -> App:
         connection = self._settings.connection
         group = f"{connection.prefix}-labeller" if "labeller" in self._stages else connection.prefix
         logs = Logs(connection, group, self._journal_partitions)
         await logs.start()
-        app = App(Runner(connection, group, logs, self._stage_makers(logs), self._fail))
+        app = self._app = App(Runner(connection, group, logs, self._stage_makers(logs), self._fail))
         await app.start()
         return app
 
@@ -113,7 +110,7 @@ class _Process(logging.Handler):
     async def _watch(self, app: App) -> None:
         runner = app.runner
         with runner.or_exit("go on"):
-            while not self._leaving:
+            while True:
                 if app.crashed or app.should_stop:
                     raise app.crash_reason or RuntimeError("Faust stopped")
                 for task in filter(asyncio.Task.done, self._background):
@@ -134,7 +131,12 @@ class _Process(logging.Handler):
         log.debug("could not %s", doing, exc_info=error)
         lasting = isinstance(error, StorageError | SettingsError | FileError)
         self._send(Failure(str(error) if lasting else f"could not {doing}: {_cause(error)}", lasting))
-        os._exit(1)
+        self._exit(1)
+
+    def _exit(self, status: int) -> NoReturn:
+        if self._app:
+            self._app.leave_group()
+        os._exit(status)
 
     def _send(self, report: Report) -> None:
         with self._sending:
