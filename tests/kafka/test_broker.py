@@ -1,8 +1,10 @@
+import contextlib
 import os
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +14,7 @@ from sealstream.kafka.broker_launch import IMAGE, KAFKA_VERSION, Java
 from sealstream.kafka.broker_process import claim
 from sealstream.kafka.clients import open_admin
 from sealstream.kafka.connection import Connection
+from sealstream.operations.transactions import Write, sole_writer
 from tests.support.brokers import require_java
 from tests.support.worker import wait_for
 
@@ -37,9 +40,11 @@ def install(tmp_path, monkeypatch):
     return add
 
 
-def test_data_outlasts_a_stop_and_kafka_does_not_outlast_its_parent(tmp_path):
+@pytest.fixture(scope="module")
+def orphaned(tmp_path_factory):
+    """A broker's second life, which ends when its command is killed, with the topics that it had and a writer."""
     require_java()
-    folder = tmp_path / "my dätä"
+    folder = tmp_path_factory.mktemp("broker") / "my dätä"
     with Broker(data_dir=folder) as first, open_admin(Connection(first.bootstrap_servers)) as admin:
         admin.create_topics(["kept"])
         with pytest.raises(BrokerError, match="another broker is using"):
@@ -47,14 +52,30 @@ def test_data_outlasts_a_stop_and_kafka_does_not_outlast_its_parent(tmp_path):
     assert not listening(first.bootstrap_servers)
 
     command = [sys.executable, "-m", "sealstream", "broker", "--port", "0", "--data-dir", folder]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as parent:
+    with contextlib.ExitStack() as stack:
+        parent = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
         try:
-            servers = parent.stdout.readline().strip()
-            with open_admin(Connection(servers)) as admin:
-                assert "kept" in admin.list_topics()
+            connection = Connection(parent.stdout.readline().strip())
+            with open_admin(connection) as admin:
+                topics = admin.list_topics()
+            writer = stack.enter_context(sole_writer(connection, "stranded", timeout_seconds=1))
+            writer._producer.partitions_for("kept")  # so that a send is queued, and does not wait for metadata
         finally:
             parent.kill()
-    wait_for(lambda: not listening(servers))
+        yield SimpleNamespace(servers=connection.bootstrap_servers, topics=topics, writer=writer, close=stack.close)
+
+
+def test_data_outlasts_a_stop_and_kafka_does_not_outlast_its_parent(orphaned):
+    assert "kept" in orphaned.topics
+    wait_for(lambda: not listening(orphaned.servers))
+
+
+def test_an_operators_transaction_gives_up_on_a_broker_that_has_died(orphaned):
+    wait_for(lambda: not listening(orphaned.servers))
+    with pytest.raises(BrokerError, match="unanswered for 1 s"):
+        orphaned.writer.commit([Write("kept", 0, None, b"late")])
+    orphaned.close()
+    wait_for(lambda: not orphaned.writer._producer._sender.is_alive(), "the producer's thread to end")
 
 
 def test_a_port_in_use_is_one_clear_line():

@@ -1,15 +1,19 @@
 """Writes in transactions, for the operator's commands that must take effect once or not at all."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.errors import KafkaError
 
+from sealstream.errors import BrokerError
 from sealstream.kafka.clients import broker_errors, open_producer
 from sealstream.kafka.connection import Connection
 
 _RECORDS_A_FLUSH = 500  # the producer's buffer has no limit of its own
+_LEAVING_SECONDS = 3
 
 
 class Write(NamedTuple):
@@ -24,36 +28,67 @@ class Write(NamedTuple):
 
 
 class Writer:
-    def __init__(self, producer: KafkaProducer) -> None:
+    def __init__(self, producer: KafkaProducer, seconds: float) -> None:
         self._producer = producer
+        self._seconds = seconds
 
     def commit(self, writes: Iterable[Write], group: str = "", offsets: Mapping[TopicPartition, int] = {}) -> None:
-        producer, sends = self._producer, []
-        producer.begin_transaction()
+        self._producer.begin_transaction()
         try:
-            for topic, partition, key, value, headers, timestamp_ms in writes:
-                sends.append(producer.send(topic, value, key, list(headers), partition, timestamp_ms))
-                if len(sends) % _RECORDS_A_FLUSH == 0:
-                    producer.flush()
-            for send in sends:
-                send.get()
-            if offsets:
-                marks = {source: OffsetAndMetadata(offset, "", -1) for source, offset in offsets.items()}
-                producer.send_offsets_to_transaction(marks, group)
+            _within(self._seconds, lambda: self._send(writes, group, offsets))
         except BaseException:
             with contextlib.suppress(Exception):  # an open transaction would block readers until its timeout
-                producer.abort_transaction()
+                _within(_LEAVING_SECONDS, self._producer.abort_transaction)
             raise
-        producer.commit_transaction()
+        _within(self._seconds, self._producer.commit_transaction)
+
+    def _send(self, writes: Iterable[Write], group: str, offsets: Mapping[TopicPartition, int]) -> None:
+        producer, sends = self._producer, []
+        for topic, partition, key, value, headers, timestamp_ms in writes:
+            sends.append(producer.send(topic, value, key, list(headers), partition, timestamp_ms))
+            if len(sends) % _RECORDS_A_FLUSH == 0:
+                producer.flush()
+        for send in sends:
+            send.get()
+        if offsets:
+            marks = {source: OffsetAndMetadata(offset, "", -1) for source, offset in offsets.items()}
+            producer.send_offsets_to_transaction(marks, group)
 
 
 @contextlib.contextmanager
 def sole_writer(connection: Connection, transactional_id: str, timeout_seconds: int = 30) -> Iterator[Writer]:
     """Fences whoever had this id and ends their transaction, so that what they wrote can no longer change."""
     options = {"transaction_timeout_ms": timeout_seconds * 1000, "max_request_size": 4_000_000, "linger_ms": 5}
-    with (
-        broker_errors(f"write as {transactional_id}"),
-        open_producer(connection, transactional_id=transactional_id, retry_backoff_ms=20, **options) as producer,
-    ):
-        producer.init_transactions()
-        yield Writer(producer)
+    with broker_errors(f"write as {transactional_id}"):
+        producer = open_producer(connection, transactional_id=transactional_id, retry_backoff_ms=20, **options)
+        try:
+            producer.init_transactions()
+            yield Writer(producer, timeout_seconds)
+        finally:
+            _close(producer)
+
+
+def _close(producer: KafkaProducer) -> None:
+    """What is unsent was never committed. With any such record, kafka-python's `close` leaves its thread going."""
+    try:
+        producer.close(_LEAVING_SECONDS)
+    except KafkaError:
+        producer._sender.force_close()
+
+
+def _within(seconds: float, step: Callable[[], object]) -> None:
+    """kafka-python's transactional calls have no timeout, and wait for ever for a broker that is away."""
+    errors: list[Exception] = []
+
+    def attempt() -> None:
+        try:
+            step()
+        except Exception as error:
+            errors.append(error)
+
+    (thread := threading.Thread(target=attempt, daemon=True)).start()
+    thread.join(seconds)
+    if thread.is_alive():
+        raise BrokerError(f"the broker left a transaction unanswered for {seconds:g} s; it is safe to run this again")
+    if errors:
+        raise errors[0]
