@@ -121,6 +121,18 @@ def test_a_replay_is_published_elsewhere_but_never_to_a_live_topic(past):
     assert "live data" in command(connection, "replay", "--to-topic", connection.topic("intents"), exit_code=2).stderr
 
 
+def test_a_replay_never_writes_to_another_deployments_topics(past, forged):
+    other = forged[0]
+    before = all_ends(other)
+    for name in ("journal", "intents"):
+        assert "live data" in command(past.connection, "replay", "--to-topic", other.topic(name), exit_code=2).stderr
+    assert all_ends(other) == before
+
+
+def test_a_diff_of_a_misspelt_run_does_not_pass(past):
+    assert "no intent of alhpa" in command(past.connection, "replay", "--diff", "--run", "alhpa", exit_code=1).stderr
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [

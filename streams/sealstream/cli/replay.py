@@ -19,7 +19,7 @@ from sealstream.cli.progress import progress_line
 from sealstream.cli.replay_text import comparison_line, regrouping_lines, tally_of
 from sealstream.cli.settings import bundle, config_option, json_option
 from sealstream.cli.terminal import counted, note
-from sealstream.errors import SettingsError
+from sealstream.errors import NotFound, SettingsError
 from sealstream.kafka.connection import Connection
 from sealstream.operations import replay as replaying
 from sealstream.operations.journal import Progress
@@ -109,7 +109,8 @@ def replay(
                 context.exit(int(diff and differs))
             replayed: Iterable[Replayed] = (each for each in found if isinstance(each, Replayed))
         elif diff:
-            context.exit(int(_print_differences(compare_replay(connection, selection, progress=progress), as_json)))
+            comparisons = compare_replay(connection, selection, progress=progress)
+            context.exit(int(_print_differences(comparisons, selection, as_json)))
         elif as_json and to_topic is None:
             for lines in replay_lines(connection, selection, processes=jobs, progress=progress):
                 click.echo(lines, nl=False)
@@ -138,13 +139,15 @@ def _print_table(replayed: Iterator[Replayed]) -> None:
     note(f"{counted(count, 'intent')} replayed")
 
 
-def _print_differences(comparisons: Iterable[Comparison], as_json: bool) -> bool:
+def _print_differences(comparisons: Iterable[Comparison], selection: Selection, as_json: bool) -> bool:
     kinds, differs = Counter[str](), False
     for each in comparisons:
         kinds[each.kind] += 1
         if each.differs:
             differs = True
             click.echo(msgspec.json.encode(each) if as_json else comparison_line(each))
+    if selection.runs and not kinds:
+        raise NotFound(f"there is no intent of {selection.runs[0]} to compare; --run takes a whole name")
     note(f"The replay {'differs from' if differs else 'matches'} what was published: {tally_of(kinds)}")
     return differs
 

@@ -1,4 +1,4 @@
-"""Publishes replayed intents to a topic that is not one of the product's own."""
+"""Publishes replayed intents to a topic that no deployment uses."""
 
 import re
 from collections.abc import Iterable
@@ -17,11 +17,9 @@ def publish_replay(connection: Connection, topic: str, replayed: Iterable[Replay
     """With the sealer's keys and headers, but no signature. A missing topic is created. Returns how many were sent."""
     if not _is_topic_name(topic):
         raise SettingsError(f"a topic's name is 1 to 249 letters, digits, '.', '_' or '-', not {topic[:80]!r}")
-    if topic in map(connection.topic, TOPICS):
-        raise SettingsError(f"{topic} holds live data, and a replay never writes there; choose another topic")
     count, errors = 0, list[Exception]()
     with broker_errors(f"publish to {topic}"):
-        _create_if_missing(connection, topic)
+        _prepare(connection, topic)
         with open_producer(connection, linger_ms=20, batch_size=256 * 1024) as producer:
             for each in replayed:
                 sent = producer.send(topic, each.value, each.intent.run.key, intent_headers(each.intent))
@@ -37,8 +35,13 @@ def publish_replay(connection: Connection, topic: str, replayed: Iterable[Replay
     return count
 
 
-def _create_if_missing(connection: Connection, topic: str) -> None:
+def _prepare(connection: Connection, topic: str) -> None:
+    """Any prefix that has a journal is a deployment, and one stray record there would stop its sealer for good."""
+    prefix, _, name = topic.rpartition(".")
     with open_admin(connection) as admin:
-        if not retrying(lambda: admin.describe_topics([topic]))[0]["partitions"]:
+        existing = retrying(admin.list_topics)
+        if name in TOPICS and (prefix == connection.prefix or f"{prefix}.journal" in existing):
+            raise SettingsError(f"{topic} holds live data, and a replay never writes there; choose another topic")
+        if topic not in existing:
             admin.create_topics({topic: {"num_partitions": -1, "replication_factor": -1}})  # the broker's defaults
             admin.wait_for_topics([topic])
