@@ -26,7 +26,9 @@ def test_a_connection_survives_pickling_and_shows_no_secret():
     assert SECRET not in f"{copy} {copy!r} {pretty_repr(copy)} {options}"
 
 
-@pytest.mark.parametrize("servers", ["", "a:b", "a:0", "a:70000", "a:1,", "kafka://a:1", f"ann:{SECRET}@a:1"])
+@pytest.mark.parametrize(
+    "servers", ["", "a:b", "a:0", "a:70000", "a:1,", "kafka://a:1", f"ann:{SECRET}@a:1", f"ann:{SECRET},x@a:1"]
+)
 def test_a_malformed_address_is_refused(servers):
     with pytest.raises(SettingsError, match="is not HOST:PORT") as error:
         Connection(servers)
@@ -55,6 +57,7 @@ def test_a_prefix_that_kafka_would_refuse_is_refused(prefix):
         (TLS | {"ssl.ca.location": __file__}, "no certificate in PEM form"),
         (TLS | {"ssl.ca.pem": SECRET}, "no certificate in PEM form"),
         (TLS | {"ssl.certificate.location": __file__}, "must be a pair in PEM form"),
+        (TLS | {"ssl.certificate.location": __file__, "ssl.key.location": f"-----BEGIN {SECRET}"}, "not its contents"),
         (TLS | {"enable.ssl.certificate.verification": False}, "must be a string"),
     ],
 )
@@ -115,3 +118,12 @@ def test_a_token_endpoint_that_fails_is_explained():
         ]:
             with pytest.raises(BrokerError, match=f"no token from http://127.0.0.1:.*{cause}"):
                 provider.token()
+
+
+@pytest.mark.parametrize(
+    "url", ["127.0.0.1/t", "http://[::1/t", f"http://a:{SECRET}@127.0.0.1/t", f"http://127.0.0.1/t?{SECRET} é"]
+)
+def test_a_malformed_token_endpoint_is_refused_without_quoting_it(url):
+    with pytest.raises(SettingsError, match=r"must be an http\(s\) URL") as error:
+        tokens(url).token()
+    assert SECRET not in str(error.value)

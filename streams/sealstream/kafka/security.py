@@ -165,6 +165,8 @@ def _load_certificate(context: ssl.SSLContext, properties: Properties) -> None:
 
 
 def _existing(properties: Properties, name: str) -> Path:
+    if "-----BEGIN" in properties[name]:  # a message that named this path would show the key
+        raise SettingsError(f"{name} takes a file's path, not its contents")
     path = Path(properties[name])
     try:
         path.stat()

@@ -3,6 +3,7 @@
 import base64
 import functools
 import http.client
+import re
 import time
 import urllib.error
 import urllib.parse
@@ -17,6 +18,7 @@ from sealstream.errors import BrokerError, SettingsError
 _TIMEOUT_SECONDS = 5
 _MAX_ANSWER_BYTES = 1_000_000
 _RENEW_AFTER = 0.8  # of a token's life
+_is_plain_url = re.compile(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?(/[!-~]*)?", re.I | re.A).fullmatch
 
 
 class _Grant(msgspec.Struct, frozen=True):
@@ -64,7 +66,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 class _Issuer:
     def __init__(self, url: str, client_id: str, secret: str, scope: str) -> None:
-        if not url.lower().startswith(("https://", "http://")) or "@" in url.split("/")[2]:
+        if not _is_plain_url(url):
             raise SettingsError("sasl.oauthbearer.token.endpoint.url must be an http(s) URL with no login in it")
         form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
         login = base64.b64encode(f"{client_id}:{secret}".encode()).decode()
