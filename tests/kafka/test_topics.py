@@ -124,7 +124,7 @@ def test_each_danger_is_named(topics, message):
         (topics_with("state", {"min.insync.replicas": "1"}), "could lose records of state"),
         (topics_with("intents", {"retention.ms": "1"}), "intents expires"),
         (topics_with("state", {"cleanup.policy": "delete"}), "state is not compacted"),
-        (topics_with() | {"journal": Topic("journal", 3, 3, {})}, "allow DescribeConfigs"),
+        (topics_with() | {"state": Topic("state", 3, 3, {})}, "allow DescribeConfigs"),
     ],
 )
 def test_each_weakness_is_a_warning_only(topics, message):

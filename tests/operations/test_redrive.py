@@ -87,6 +87,8 @@ def test_what_cannot_be_sent_is_named_and_holds_nothing_else_back(unattended):
     ]
     write(unattended, "rejected", records)
     assert fates(unattended, "--reason", "odd", exit_code=1) == ["truncated", "too_large", "foreign", "sent"]
+    cut = json_lines(unattended, "rejected", "--reason", "odd")[0]["id"]
+    assert "does not hold all of its original" in command(unattended, "rejected", cut, "--raw").stderr
     assert (copies(unattended, b"odd"), read(unattended, "intents")) == ([b"odd but whole"], [])
 
 

@@ -108,10 +108,11 @@ def test_offsets_move_only_when_confirmed_and_a_topic_made_anew_is_read_from_its
     assert read_status(connection).ledger.repeats == before.ledger.repeats + moves[0]["before"]
 
 
-def test_lost_positions_are_worked_out_so_that_nothing_is_published_twice(site):
+def test_lost_positions_are_worked_out_so_that_nothing_is_published_twice(site, caplog):
     connection = site.connection
     assert json_lines(connection, "repair", "positions") == []
     make_anew(connection, "positions")
+    assert "positions was lost; run `sealstream repair positions`" in caplog.text
     planned = json_lines(connection, "repair", "positions")
     assert [each["stage"] for each in planned] == ["intake", "intake", "sealer", "labeller"]
     assert planned[2]["intents_ahead"] == 0

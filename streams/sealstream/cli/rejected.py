@@ -11,7 +11,7 @@ from sealstream.cli.connection_options import connection_options
 from sealstream.cli.labels_text import table_of
 from sealstream.cli.moment import Moment, moment_text
 from sealstream.cli.settings import bundle, config_option, json_option
-from sealstream.cli.terminal import note, printable
+from sealstream.cli.terminal import note, printable, warn
 from sealstream.errors import SettingsError
 from sealstream.kafka.connection import Connection
 from sealstream.operations.rejected import Rejected, RejectedFilter, read_rejected, tally_rejected
@@ -71,6 +71,8 @@ def _printed(records: Iterable[Rejected], as_json: bool) -> Iterator[Rejected]:
 def _print_raw(records: Iterable[Rejected]) -> None:
     """A terminal gets them escaped, since they are a stranger's bytes."""
     for each in records:
+        if each.truncated:
+            warn(f"record {each.id} does not hold all of its original")
         if sys.stdout.isatty():
             click.echo(printable(each.value.decode(errors="backslashreplace")))
         else:

@@ -4,6 +4,7 @@ import click
 
 from sealstream.cli.connection_options import connection_options
 from sealstream.cli.settings import config_option, setting
+from sealstream.cli.terminal import counted
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.topics import DEFAULT_PARTITIONS, MAX_PARTITIONS, create_topics
 
@@ -31,4 +32,4 @@ def topics() -> None:
 def create(connection: Connection, partitions: int | None, replication_factor: int | None) -> None:
     """Create the missing topics, and check those that exist."""
     for name, count in create_topics(connection, partitions, replication_factor).items():
-        click.echo(f"{connection.topic(name)}: {count} partition{'s' * (count > 1)}")
+        click.echo(f"{connection.topic(name)}: {counted(count, 'partition')}")

@@ -180,9 +180,8 @@ def _write_layout(connection: Connection) -> None:
     with Reader(connection) as reader:
         ends = reader.end_offsets("journal")
     if any(ends.values()):
-        log.warning(
-            "%s was lost: workers will read their input again, and may repeat intents", connection.topic("positions")
-        )
+        lost = connection.topic("positions")
+        log.warning("%s was lost; run `sealstream repair positions` before you start a worker", lost)
     layout = Layout(version=1, journal_partitions=len(ends))
     # Writing it twice does no harm, and an idempotent producer would first wait for an id.
     with open_producer(connection, enable_idempotence=False) as producer:

@@ -82,10 +82,10 @@ def doubts(topics: Mapping[str, Topic], brokers: int) -> Iterator[str]:
     for name, topic in topics.items():
         if name in ("atoms", "intents", "labels") and topic.expires:
             yield f"{topic.name} expires; set retention.ms=-1 and retention.bytes=-1 to keep its records"
-        if name in FOLLOWS and "compact" not in topic.policies:
-            yield f"{topic.name} is not compacted, so workers will start ever more slowly; set cleanup.policy=compact"
         if not topic.settings:
             yield f"the settings of {topic.name} were not checked; allow DescribeConfigs on it"
+        elif name in FOLLOWS and "compact" not in topic.policies:
+            yield f"{topic.name} is not compacted, so workers will start ever more slowly; set cleanup.policy=compact"
     fragile = [
         topic.name
         for topic in topics.values()
