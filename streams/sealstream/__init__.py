@@ -48,10 +48,23 @@ if TYPE_CHECKING:
     from sealstream.model.intent import Verdict as Verdict
     from sealstream.model.journal import FoldSettings as FoldSettings
     from sealstream.operations.evaluate import evaluate as evaluate
+    from sealstream.operations.explain import explain as explain
     from sealstream.operations.history_files import FileHistory as FileHistory
     from sealstream.operations.history_topics import TopicHistory as TopicHistory
     from sealstream.operations.offline import cluster_files as cluster_files
     from sealstream.operations.recall import recall_from as recall_from
+    from sealstream.operations.redrive import redrive as redrive
+    from sealstream.operations.rejected import RejectedFilter as RejectedFilter
+    from sealstream.operations.rejected import read_rejected as read_rejected
+    from sealstream.operations.repair_offsets import move_offsets as move_offsets
+    from sealstream.operations.repair_positions import recover_positions as recover_positions
+    from sealstream.operations.repair_snapshots import rebuild_snapshots as rebuild_snapshots
+    from sealstream.operations.replay import replay as replay
+    from sealstream.operations.replay_diff import compare_replay as compare_replay
+    from sealstream.operations.replay_selection import Selection as Selection
+    from sealstream.operations.replay_what_if import WhatIf as WhatIf
+    from sealstream.operations.replay_what_if import replay_what_if as replay_what_if
+    from sealstream.operations.status import read_status as read_status
     from sealstream.operations.verify import verify_files as verify_files
     from sealstream.processor.settings import WorkerSettings as WorkerSettings
     from sealstream.processor.worker import run_worker as run_worker
@@ -86,10 +99,21 @@ _NAMES_IN = {
     "model.intent": "Intent Observation SealedIntent Span Verdict",
     "model.journal": "FoldSettings",
     "operations.evaluate": "evaluate",
+    "operations.explain": "explain",
     "operations.history_files": "FileHistory",
     "operations.history_topics": "TopicHistory",
     "operations.offline": "cluster_files",
     "operations.recall": "recall_from",
+    "operations.redrive": "redrive",
+    "operations.rejected": "RejectedFilter read_rejected",
+    "operations.repair_offsets": "move_offsets",
+    "operations.repair_positions": "recover_positions",
+    "operations.repair_snapshots": "rebuild_snapshots",
+    "operations.replay": "replay",
+    "operations.replay_diff": "compare_replay",
+    "operations.replay_selection": "Selection",
+    "operations.replay_what_if": "WhatIf replay_what_if",
+    "operations.status": "read_status",
     "operations.verify": "verify_files",
     "processor.settings": "WorkerSettings",
     "processor.worker": "run_worker",

@@ -35,14 +35,13 @@ def repair() -> None:
 @config_option
 def snapshots(partition: tuple[int, ...], as_json: bool, connection: Connection) -> None:
     """Rebuild the snapshots from the journal. Nothing is published."""
-    count = 0
-    for each in rebuild_snapshots(connection, partition):
+    rebuilt = rebuild_snapshots(connection, partition)
+    for each in rebuilt:
         line = (
             f"{each.stage} partition {each.partition}: at offset {each.offset}, {counted(each.open_runs, 'open run')}"
         )
         click.echo(msgspec.json.encode(each) if as_json else line)
-        count += 1
-    note(f"Rebuilt {counted(count, 'set')} of snapshots.")
+    note(f"Rebuilt {counted(len(rebuilt), 'set')} of snapshots.")
 
 
 def _target(ctx: click.Context, param: click.Parameter, text: str) -> Target:

@@ -1,6 +1,6 @@
 """Rebuilds snapshots from the journal. Positions say what is published, and they stay, so nothing goes out twice."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from msgspec import Struct
 
@@ -26,9 +26,10 @@ class Rebuilt(Struct, frozen=True):
     open_runs: int
 
 
-def rebuild_snapshots(connection: Connection, partitions: Collection[int] = ()) -> Iterator[Rebuilt]:
-    """Writes as it is iterated, one transaction for each stage and partition. It refuses while workers are live."""
+def rebuild_snapshots(connection: Connection, partitions: Collection[int] = ()) -> list[Rebuilt]:
+    """One transaction for each stage and partition. It refuses while workers are live."""
     refuse_live_workers(connection)
+    rebuilt = []
     with Reader(connection) as reader:
         chosen = Selection(partitions=tuple(partitions)).partitions_among(reader.partition_count("journal"))
         lanes = [lane for lane in all_lanes(reader) if lane.topic == "journal" and lane.partition in chosen]
@@ -41,7 +42,8 @@ def rebuild_snapshots(connection: Connection, partitions: Collection[int] = ()) 
                 if fold := _refolded(reader, lane, position):
                     position = position or Position()
                     owned.commit(position, _snapshot_writes(reader, connection, lane, fold, position.offset))
-                    yield Rebuilt(lane.stage, lane.partition, position.offset, len(fold.open_runs))
+                    rebuilt.append(Rebuilt(lane.stage, lane.partition, position.offset, len(fold.open_runs)))
+    return rebuilt
 
 
 def _refolded(reader: Reader, lane: LaneId, position: Position | None) -> Fold | None:
@@ -62,9 +64,8 @@ def _refolded(reader: Reader, lane: LaneId, position: Position | None) -> Fold |
 def _snapshot_writes(reader: Reader, connection: Connection, lane: LaneId, fold: Fold, offset: int) -> list[Write]:
     """They also delete each old record that they do not replace."""
     snapshots = Snapshots(lane.stage)
-    for record in reader.read(
-        "state", lane.partition, end=reader.end_offsets("state", committed=False)[lane.partition]
-    ):
+    end = reader.end_offsets("state", committed=False)[lane.partition]
+    for record in reader.read("state", lane.partition, end=end):
         snapshots.read(record.key, record.value and record.value[:1])  # only which keys are there matters
     snapshots.discard()
     return [Write(connection.topic("state"), lane.partition, key, value) for key, value in snapshots.save(fold, offset)]
