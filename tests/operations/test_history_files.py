@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -134,3 +135,12 @@ def test_requests_in_files_are_labelled_when_asked(logs):
         history.update()
         labels = {each.taxonomy: each.label for each in trail(history.index, type="request_label", run=story.id)}
     assert (sorted(labels), labels["task"]) == (["assistant", "routing", "search", "task"], "fix")
+
+
+@pytest.mark.parametrize("name", ["logs", Path("logs")])
+def test_one_path_needs_no_list_around_it(logs, monkeypatch, name):
+    monkeypatch.chdir(logs.parent)
+    change(PAGING).save(logs / "a.jsonl")
+    with FileHistory(name, recipe=RECIPE) as history:
+        history.update()
+        assert [each.title for each in find_intents(history.index, Filter()).items] == [PAGING]

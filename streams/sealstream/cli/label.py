@@ -148,5 +148,5 @@ def _for_people(result: Label, label_id: str | None) -> str:
 
 def _plain(value: object) -> str:
     if isinstance(value, dict):
-        return ", ".join(map(_plain, value.values()))
+        return "  ".join(map(_plain, value.values()))  # no comma, since a reason may hold one
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -22,14 +22,15 @@ class FileHistory(History):
 
     def __init__(
         self,
-        paths: Iterable[str | Path] = (),
+        paths: str | Path | Iterable[str | Path] = (),
         store: LocalStore | None = None,
         recipe: Recipe | None = None,
         *,
         rebuild: bool = False,
         report: Report = raise_errors,
     ) -> None:
-        self._paths = list(dict.fromkeys(Path(path).expanduser().absolute() for path in paths))
+        named = [paths] if isinstance(paths, str | Path) else paths
+        self._paths = list(dict.fromkeys(Path(path).expanduser().absolute() for path in named))
         self._store = store or LocalStore()
         self._recipe = recipe or Recipe()
         self._report = report
