@@ -29,8 +29,8 @@ class Example(msgspec.Struct, frozen=True):
 
 
 def written(taxonomy: str, split: str) -> list[Example]:
-    """The model-written examples of `train` or `test`."""
-    examples, heading = [], []
+    """The model-written examples of `train`, `test` or `blind`."""
+    examples, heading, source = [], [], "blind" if split == "blind" else "written"
     for line in (HERE / split / f"{taxonomy}.txt").read_text(encoding="utf-8").splitlines():
         if line.startswith("["):
             heading = line.strip("[]").split()
@@ -39,12 +39,10 @@ def written(taxonomy: str, split: str) -> list[Example]:
         elif taxonomy == "task":
             codes, text = line.split(" ", 1)
             sizes = {name: values[code] for (name, values), code in zip(_CODES.items(), codes, strict=True)}
-            examples.append(
-                Example(Request(text), {"action_type": heading[0], "domain": heading[1]} | sizes, "written")
-            )
+            examples.append(Example(Request(text), {"action_type": heading[0], "domain": heading[1]} | sizes, source))
         else:
             request = Request(line.replace("\\n", "\n"), tuple(heading[1:]))
-            examples.append(Example(request, {"label": heading[0]}, "written"))
+            examples.append(Example(request, {"label": heading[0]}, source))
     return examples
 
 

@@ -26,7 +26,7 @@ def main() -> None:
     for taxonomy in BUILT_IN:
         trained, by_source = _examples(taxonomy, "train"), defaultdict(list)
         seen = set(map(_key, trained))
-        for example in _examples(taxonomy, "test"):
+        for example in written(taxonomy, "blind") + _examples(taxonomy, "test"):
             if _key(example) not in seen:
                 labels = _label(local, taxonomy, example), _label(rules, taxonomy, example)
                 by_source[example.source].append((example, *labels))
@@ -35,7 +35,8 @@ def main() -> None:
             for dimension in scored[0][0].classes:
                 print_accuracy(source, dimension, scored)
         if taxonomy == "task":
-            print_executable(by_source["written"])
+            for source in "written", "blind":
+                print_executable(source, by_source[source])
         else:
             confidences += by_source["written"]
         for labeller in rules, local:
@@ -55,9 +56,9 @@ def print_accuracy(source: str, dimension: str, scored: Scored) -> None:
         print(f"    {name:<20}{_shares(by_class[name])}")
 
 
-def print_executable(scored: Scored) -> None:
+def print_executable(source: str, scored: Scored) -> None:
     sure = [(example, label) for example, label, _ in scored if label.confidence >= EXECUTE]
-    print(f"{len(sure)} of {len(scored)} reach {EXECUTE}. Of those, right on:")
+    print(f"{source}: {len(sure)} of {len(scored)} reach {EXECUTE}. Of those, right on:")
     for names in ("action_type",), ("action_type", "domain"), tuple(scored[0][0].classes):
         right = [all(_value(label, name) == example.classes[name] for name in names) for example, label in sure]
         print(f"    {', '.join(names)}: {statistics.mean(right):.0%}")
