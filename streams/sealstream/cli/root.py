@@ -27,7 +27,7 @@ COMMANDS = {
     "explain": "Tell the story of an intent, an atom or a run.",
     "rejected": "List and tally rejected records.",
     "redrive": "Send rejected records again.",
-    "repair": "Rebuild snapshots, or move the intake's offsets.",
+    "repair": "Rebuild snapshots or positions, or move the intake's offsets.",
     "evaluate": "Score settings against a goals file.",
     "label": "Say what kind of request a text is.",
     "labels": "List, tally and correct recorded labels.",

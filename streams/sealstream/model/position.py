@@ -35,7 +35,7 @@ def decode_position(data: bytes, place: str) -> Position:
     try:
         position = msgspec.json.decode(data, type=Position)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise StorageError(f"{place} has a damaged position: {error}") from None
+        raise StorageError(f"{place} has a damaged position ({error}); run `sealstream repair positions`") from None
     if position.version != VERSION:
         raise StorageError(f"{place} has a position of version {position.version}, which needs a later release")
     return position
