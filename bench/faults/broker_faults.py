@@ -2,10 +2,8 @@
 
 import time
 
-from confluent_kafka import KafkaException
-
 from bench.faults.rig import Rig
-from bench.faults.waiting import HANG_SECONDS, wait_for
+from bench.faults.waiting import wait_for
 from sealstream.kafka.broker import Broker
 
 # A test cluster has one partition of each, and its leader is the coordinator.
@@ -36,7 +34,7 @@ def lose_leader(topic: str, nodes: list[Broker], rigs: list[Rig]) -> float:
     """kill -9 the leader of a topic's first partition. The time is taken while that node is still down."""
     rig = rigs[0]
     name = topic if topic in (GROUPS, TRANSACTIONS) else rig.topics.name(topic)
-    node = nodes[rig.topics.admin.list_topics(name, HANG_SECONDS).topics[name].partitions[0].leader - 1]
+    node = nodes[rig.topics.partitions()[name][0].leader - 1]
     node.kill()
     seconds = _resume(rigs)
     node.start()
@@ -50,8 +48,4 @@ def _resume(rigs: list[Rig]) -> float:
 
 
 def _is_whole(rig: Rig, size: int) -> bool:
-    try:
-        topics = rig.topics.admin.list_topics(timeout=5).topics.values()
-    except KafkaException:
-        return False
-    return all(len(partition.isrs) == size for topic in topics for partition in topic.partitions.values())
+    return all(len(each.isrs) == size for topic in rig.topics.partitions().values() for each in topic)

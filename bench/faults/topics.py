@@ -2,17 +2,26 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, Message, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, PartitionMetadata
 
 from bench.faults.checker import Place, Rejected
 from bench.faults.waiting import HANG_SECONDS, Hang
 
 PARTITIONS = 3
 
+Offsets = dict[tuple[str, int], int]
+
+_CONSUMER = {
+    "group.id": "checker",
+    "isolation.level": "read_committed",
+    "enable.auto.commit": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "earliest",
+}
 _INPUTS = ("atoms", "tool-calls")  # by the tag of a journal event
 
 
@@ -22,21 +31,27 @@ class Topics:
     def __init__(self, servers: str, prefix: str) -> None:
         self.prefix = prefix
         self.client = {"bootstrap.servers": servers, "log_level": 0, "reconnect.backoff.max.ms": 200}
-        self.admin = AdminClient(self.client)
 
     def name(self, short: str) -> str:
         return f"{self.prefix}.{short}"
 
-    def consumer(self, *names: str, partitions=range(PARTITIONS)) -> Consumer:
-        settings = {"group.id": "checker", "enable.auto.commit": False, "isolation.level": "read_committed"}
-        consumer = Consumer(self.client | settings | {"enable.partition.eof": True})
-        consumer.assign([TopicPartition(self.name(name), n, OFFSET_BEGINNING) for name in names for n in partitions])
+    def beginnings(self, *names: str, partitions=range(PARTITIONS)) -> Offsets:
+        return {(self.name(name), partition): OFFSET_BEGINNING for name in names for partition in partitions}
+
+    def consumer(self, offsets: Offsets) -> Consumer:
+        consumer = Consumer(self.client | _CONSUMER)
+        consumer.assign([TopicPartition(*partition, offset) for partition, offset in offsets.items()])
         return consumer
+
+    def partitions(self) -> dict[str, list[PartitionMetadata]]:
+        """Of every topic in the cluster, by its full name."""
+        topics = AdminClient(self.client).list_topics(timeout=HANG_SECONDS).topics
+        return {name: [each for _, each in sorted(topic.partitions.items())] for name, topic in topics.items()}
 
     def read(self, name: str, partitions=range(PARTITIONS)) -> Iterator[Message]:
         """Each partition's committed records, in order."""
         unfinished, deadline = set(partitions), time.monotonic() + HANG_SECONDS
-        with contextlib.closing(self.consumer(name, partitions=partitions)) as consumer:
+        with contextlib.closing(self.consumer(self.beginnings(name, partitions=partitions))) as consumer:
             while unfinished:
                 if time.monotonic() > deadline:
                     raise Hang(f"could not read to the end of {self.name(name)}")
@@ -47,7 +62,7 @@ class Topics:
                         unfinished.discard(message.partition())
 
     def end(self, name: str, partition: int) -> int:
-        with contextlib.closing(self.consumer()) as consumer:
+        with contextlib.closing(self.consumer({})) as consumer:
             return consumer.get_watermark_offsets(TopicPartition(self.name(name), partition), HANG_SECONDS)[1]
 
     def journalled(self) -> Iterator[Place]:
@@ -66,13 +81,14 @@ class Topics:
     def configure(self, name: str, settings: dict[str, str]) -> None:
         entries = [ConfigEntry(*pair, incremental_operation=AlterConfigOpType.SET) for pair in settings.items()]
         resource = ConfigResource("topic", self.name(name), incremental_configs=entries)
-        _finish(self.admin.incremental_alter_configs([resource]))
+        self._administer(AdminClient.incremental_alter_configs, [resource])
 
     def delete(self, name: str) -> None:
-        _finish(self.admin.delete_topics([self.name(name)]))
+        self._administer(AdminClient.delete_topics, [self.name(name)])
 
     def delete_records(self, name: str) -> None:
-        _finish(self.admin.delete_records([TopicPartition(self.name(name), n, OFFSET_END) for n in range(PARTITIONS)]))
+        ends = [TopicPartition(self.name(name), partition, OFFSET_END) for partition in range(PARTITIONS)]
+        self._administer(AdminClient.delete_records, ends)
 
     def write_and_abort(self, name: str, key: bytes | None, value: bytes) -> None:
         """The record reaches every partition, in a transaction that is then aborted."""
@@ -84,7 +100,7 @@ class Topics:
         producer.flush(HANG_SECONDS)
         producer.abort_transaction(HANG_SECONDS)
 
-
-def _finish(futures: dict) -> None:
-    for future in futures.values():
-        future.result()
+    def _administer(self, method: Callable, requests: list) -> None:
+        admin = AdminClient(self.client)
+        for future in method(admin, requests).values():
+            future.result()

@@ -10,7 +10,7 @@ import time
 from collections import Counter
 
 import msgspec
-from confluent_kafka import Producer
+from confluent_kafka import Message, Producer
 
 from bench.faults.checker import History
 from bench.faults.topics import PARTITIONS, Topics
@@ -22,6 +22,7 @@ from sealstream.model.ids import RunId
 _BURST_SECONDS = 1  # a steady trickle would spend the machine on commits of one record each
 _RECORDS_A_BURST = 12  # of each open run
 _MOST_CALLS = 40
+_SILENT_SECONDS = 2
 
 
 class Load:
@@ -95,17 +96,20 @@ class Watch:
         self._topics = topics
 
     def follow(self, stop: threading.Event) -> None:
-        with contextlib.closing(self._topics.consumer("intents", "rejected")) as consumer:
-            while not stop.is_set():
-                message = consumer.poll(0.2)
-                if message is None or message.error():
-                    continue
-                if message.topic() == self._topics.name("rejected"):
-                    self.rejections += 1
-                else:
-                    self._note(json.loads(message.value()), message.timestamp()[1] / 1000 - time.time())
+        """Silence gets a new consumer, since librdkafka's may never fetch again after a lone broker's restart."""
+        offsets = self._topics.beginnings("intents", "rejected")
+        while not stop.is_set():
+            with contextlib.closing(self._topics.consumer(offsets)) as consumer:
+                while not stop.is_set() and (message := consumer.poll(_SILENT_SECONDS)) is not None:
+                    if not message.error():
+                        offsets[message.topic(), message.partition()] = message.offset() + 1
+                        self._note(message)
 
-    def _note(self, intent: dict, skew: float) -> None:
+    def _note(self, message: Message) -> None:
+        if message.topic() == self._topics.name("rejected"):
+            self.rejections += 1
+            return
+        intent, skew = json.loads(message.value()), message.timestamp()[1] / 1000 - time.time()
         self.sealed_at.update(dict.fromkeys(intent["atoms"], time.monotonic()))
         self.signs["fast clock"] += skew > HANG_SECONDS
         self.signs["slow clock"] += skew < -HANG_SECONDS
