@@ -113,6 +113,14 @@ def test_a_guardrail_sees_the_middle_of_a_long_text_and_the_files_in_play(given)
     assert labeller.label(CLEAR, files=["secrets/notes.md"]).decision == "blocked"
 
 
+@pytest.mark.parametrize(
+    "named", ["@secrets/db.py", "**secrets/db.py**", "prod.env:3", "prod.env#L3", "<prod.env>", "\u201cprod.env\u201d"]
+)
+def test_a_guardrail_finds_a_path_however_it_is_marked_up(given, named):
+    labeller = given(workspace='[[guardrails]]\npaths = ["secrets/*", "*.env"]\nreason = "Private"\nremedy = "Ask"')
+    assert labeller.label(f"Fix the typo in {named} for the backend API").decision == "blocked"
+
+
 def test_a_workspaces_agents_come_before_the_defaults(given):
     labeller = given(workspace='[[agents]]\nname = "intern"\ncomplexity = ["trivial"]')
     assert [labeller.label(text).agent for text in (CLEAR, DEPLOY)] == ["intern", "devops-engineer"]

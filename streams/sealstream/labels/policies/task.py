@@ -32,6 +32,7 @@ _TRADE_OFFS = {
 _PROHIBITION = re.compile(
     r"(?:^|[.,;:!?]\s|\b(?:but|and|please)\s)(?:don'?t|do\snot|never)\s([^.,;!?]*)", re.IGNORECASE
 )
+_BARE_PATH = re.compile(r"[\w./\\-]+")
 _SUGGESTION = "Break the request into steps that each name one action and the file or component that it is for."
 
 
@@ -122,6 +123,8 @@ def _forbids(guardrail: Guardrail, values: dict[str, str], wording: Wording) -> 
     request = wording.request
     if guardrail.cues and not Phrases(guardrail.cues).find(split_words(request.text)):
         return False
-    named = (word.strip("\"'`()[],;:!?").rstrip(".") for word in tidy(request.text).split())
+    text = tidy(request.text)
+    # Whole words keep a path such as app/[id]/page.tsx, and bare runs find the one in @prod.env:12.
+    named = (word.strip("\"'`()[],;:!?").rstrip(".") for word in {*text.split(), *_BARE_PATH.findall(text)})
     paths = (path[-500:].lower().replace("\\", "/") for path in (*named, *request.files))
     return not guardrail.paths or any(map(path_pattern(guardrail.paths).match, paths))
