@@ -56,15 +56,15 @@ if TYPE_CHECKING:
     from sealstream.operations.redrive import redrive as redrive
     from sealstream.operations.rejected import RejectedFilter as RejectedFilter
     from sealstream.operations.rejected import read_rejected as read_rejected
-    from sealstream.operations.repair_offsets import move_offsets as move_offsets
-    from sealstream.operations.repair_positions import recover_positions as recover_positions
-    from sealstream.operations.repair_snapshots import rebuild_snapshots as rebuild_snapshots
-    from sealstream.operations.replay import replay as replay
-    from sealstream.operations.replay_diff import compare_replay as compare_replay
-    from sealstream.operations.replay_selection import Selection as Selection
-    from sealstream.operations.replay_what_if import WhatIf as WhatIf
-    from sealstream.operations.replay_what_if import replay_what_if as replay_what_if
-    from sealstream.operations.status import read_status as read_status
+    from sealstream.operations.repair.offsets import move_offsets as move_offsets
+    from sealstream.operations.repair.positions import recover_positions as recover_positions
+    from sealstream.operations.repair.snapshots import rebuild_snapshots as rebuild_snapshots
+    from sealstream.operations.replay.diff import compare_replay as compare_replay
+    from sealstream.operations.replay.intents import replay as replay
+    from sealstream.operations.replay.selection import Selection as Selection
+    from sealstream.operations.replay.what_if import WhatIf as WhatIf
+    from sealstream.operations.replay.what_if import replay_what_if as replay_what_if
+    from sealstream.operations.status.report import read_status as read_status
     from sealstream.operations.verify import verify_files as verify_files
     from sealstream.processor.settings import WorkerSettings as WorkerSettings
     from sealstream.processor.worker import run_worker as run_worker
@@ -106,14 +106,14 @@ _NAMES_IN = {
     "operations.recall": "recall_from",
     "operations.redrive": "redrive",
     "operations.rejected": "RejectedFilter read_rejected",
-    "operations.repair_offsets": "move_offsets",
-    "operations.repair_positions": "recover_positions",
-    "operations.repair_snapshots": "rebuild_snapshots",
-    "operations.replay": "replay",
-    "operations.replay_diff": "compare_replay",
-    "operations.replay_selection": "Selection",
-    "operations.replay_what_if": "WhatIf replay_what_if",
-    "operations.status": "read_status",
+    "operations.repair.offsets": "move_offsets",
+    "operations.repair.positions": "recover_positions",
+    "operations.repair.snapshots": "rebuild_snapshots",
+    "operations.replay.intents": "replay",
+    "operations.replay.diff": "compare_replay",
+    "operations.replay.selection": "Selection",
+    "operations.replay.what_if": "WhatIf replay_what_if",
+    "operations.status.report": "read_status",
     "operations.verify": "verify_files",
     "processor.settings": "WorkerSettings",
     "processor.worker": "run_worker",

@@ -14,10 +14,10 @@ from sealstream.kafka.clients import open_admin
 from sealstream.kafka.reading import Reader
 from sealstream.kafka.topics import create_topics
 from sealstream.model.position import Position
-from sealstream.operations.journal_positions import LaneId
-from sealstream.operations.repair import owning
-from sealstream.operations.replay_diff import compare_replay
-from sealstream.operations.status import read_status
+from sealstream.operations.lanes import LaneId
+from sealstream.operations.repair.owning import owning
+from sealstream.operations.replay.diff import compare_replay
+from sealstream.operations.status.report import read_status
 from sealstream.operations.transactions import sole_writer
 from tests.support.operating import command, json_lines, new_topics, wait_until_caught_up, wait_until_no_worker, write
 from tests.support.runs import Script, edits_at

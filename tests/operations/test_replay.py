@@ -12,10 +12,10 @@ from sealstream.kafka.connection import Connection
 from sealstream.model.codec import encode_json
 from sealstream.model.journal import FoldSettings, RunEvents, encode_journal, journal_key
 from sealstream.model.position import Position, encode_position
-from sealstream.operations.journal_positions import LaneId
-from sealstream.operations.replay import replay
-from sealstream.operations.replay_selection import Selection
-from sealstream.operations.replay_what_if import Regrouping, WhatIf, refold_run, replay_what_if
+from sealstream.operations.lanes import LaneId
+from sealstream.operations.replay.intents import replay
+from sealstream.operations.replay.selection import Selection
+from sealstream.operations.replay.what_if import Regrouping, WhatIf, refold_run, replay_what_if
 from tests.support.operating import all_ends, command, json_lines, new_topics, write
 from tests.support.runs import ByHash, edits_at
 from tests.support.worker import read

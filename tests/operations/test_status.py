@@ -5,10 +5,10 @@ from sealstream.clustering.fold import Fold
 from sealstream.clustering.offline import events_of
 from sealstream.model.journal import FoldSettings, Tick, encode_journal, journal_key
 from sealstream.model.position import Position, encode_position
-from sealstream.operations.journal_positions import LaneId
-from sealstream.operations.status import read_status
-from sealstream.operations.status_ledger import Totals
-from sealstream.operations.status_waits import describe_run
+from sealstream.operations.lanes import LaneId
+from sealstream.operations.status.ledger import Totals
+from sealstream.operations.status.report import read_status
+from sealstream.operations.status.waits import describe_run
 from tests.support.operating import command, json_lines, new_topics, write
 from tests.support.runs import Script, edits_at
 from tests.support.worker import PATIENCE, send

@@ -12,8 +12,8 @@ from sealstream.kafka.clients import open_admin
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.reading import Reader
 from sealstream.kafka.topics import TOPICS, create_topics
-from sealstream.operations.status import read_status
-from sealstream.operations.status_cluster import members_of
+from sealstream.operations.status.broker import members_of
+from sealstream.operations.status.report import read_status
 from tests.support.worker import PATIENCE, wait_for
 
 

@@ -21,14 +21,14 @@ from sealstream.cli.settings import bundle, config_option, json_option
 from sealstream.cli.terminal import counted, note
 from sealstream.errors import NotFound, SettingsError
 from sealstream.kafka.connection import Connection
-from sealstream.operations import replay as replaying
 from sealstream.operations.journal import Progress
-from sealstream.operations.replay import Replayed
-from sealstream.operations.replay_diff import Comparison, compare_replay
-from sealstream.operations.replay_parallel import DEFAULT_PROCESSES, replay_lines
-from sealstream.operations.replay_selection import Selection
-from sealstream.operations.replay_topic import publish_replay
-from sealstream.operations.replay_what_if import Regrouping, WhatIf, replay_what_if
+from sealstream.operations.replay.diff import Comparison, compare_replay
+from sealstream.operations.replay.intents import Replayed
+from sealstream.operations.replay.intents import replay as replay_intents
+from sealstream.operations.replay.parallel import DEFAULT_PROCESSES, replay_lines
+from sealstream.operations.replay.selection import Selection
+from sealstream.operations.replay.topic import publish_replay
+from sealstream.operations.replay.what_if import Regrouping, WhatIf, replay_what_if
 
 _BAR_WIDTH = 30
 _ROWS_A_PAGE = 1_000
@@ -116,7 +116,7 @@ def replay(
                 click.echo(lines, nl=False)
             return
         else:
-            replayed = replaying.replay(connection, selection, keep_log=not prints_intents, progress=progress)
+            replayed = replay_intents(connection, selection, keep_log=not prints_intents, progress=progress)
         if to_topic is not None:
             note(f"{counted(publish_replay(connection, to_topic, replayed), 'intent')} published to {to_topic}")
         elif as_json:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from sealstream.cli.terminal import counted, printable
 from sealstream.model.intent import SealedIntent
-from sealstream.operations.replay_diff import Comparison
-from sealstream.operations.replay_what_if import Regrouping
+from sealstream.operations.replay.diff import Comparison
+from sealstream.operations.replay.what_if import Regrouping
 
 _GOAL_CHARACTERS = 60
 

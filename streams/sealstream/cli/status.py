@@ -10,7 +10,7 @@ from sealstream.cli.labels_text import table_of
 from sealstream.cli.settings import config_option
 from sealstream.cli.terminal import counted, printable
 from sealstream.kafka.connection import Connection
-from sealstream.operations.status import Status, read_status
+from sealstream.operations.status.report import Status, read_status
 
 _ID_CHARACTERS = 8
 

@@ -14,7 +14,7 @@ from sealstream.kafka.consumer import subscribe
 from sealstream.kafka.producer import Producer
 from sealstream.kafka.publishing import publish_records
 from sealstream.kafka.topics import create_topics
-from sealstream.operations.replay import replay
+from sealstream.operations.replay.intents import replay
 from sealstream.processor.settings import WorkerSettings
 from sealstream.processor.worker import run_worker
 from sealstream.transcripts.located import Located

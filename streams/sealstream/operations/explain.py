@@ -17,9 +17,9 @@ from sealstream.model.intent import Boundary, SealedIntent
 from sealstream.model.journal import AtomExcerpt, EntryExcerpt, FoldSettings, RunEvents
 from sealstream.operations.journal import Journalled, decoded, fold_through
 from sealstream.operations.rejected import read_rejected
-from sealstream.operations.replay_published import Publication
-from sealstream.operations.replay_selection import Selection, Stretch, stretches
-from sealstream.operations.status_waits import OpenRun, describe_run
+from sealstream.operations.replay.published import Publication
+from sealstream.operations.replay.selection import Selection, Stretch, stretches
+from sealstream.operations.status.waits import OpenRun, describe_run
 
 NARROW = "max_gap"  # the source of a gap that was too narrow to dispute
 

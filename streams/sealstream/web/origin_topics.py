@@ -22,7 +22,7 @@ from sealstream.model.intent import SealedIntent
 from sealstream.model.journal import SETTINGS_KEY, AtomExcerpt, FoldSettings, RunEvent, RunEvents
 from sealstream.operations.history import History
 from sealstream.operations.journal import decoded
-from sealstream.operations.replay_what_if import WhatIf, refold_run
+from sealstream.operations.replay.what_if import WhatIf, refold_run
 from sealstream.trust import dsse
 from sealstream.web.origin import Evidence, RunLog
 

@@ -9,7 +9,7 @@ from sealstream.errors import SealstreamError
 from sealstream.kafka.connection import Connection
 from sealstream.labels.index.previews import latest_arrivals
 from sealstream.operations.rejected import Rejected, read_rejected
-from sealstream.operations.status import read_status
+from sealstream.operations.status.report import read_status
 from sealstream.web.origin_files import FileOrigin
 from sealstream.web.origin_topics import TopicOrigin
 from sealstream.web.visit import Visit

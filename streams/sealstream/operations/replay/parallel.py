@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.reading import Reader
 from sealstream.operations.journal import Progress
-from sealstream.operations.replay import replay
-from sealstream.operations.replay_selection import EVERYTHING, Selection
+from sealstream.operations.replay.intents import replay
+from sealstream.operations.replay.selection import EVERYTHING, Selection
 
 # One more than the cores, since each also waits for the broker. Each holds a fold, hence the limit.
 DEFAULT_PROCESSES = min((os.cpu_count() or 1) + 1, 8)

@@ -12,7 +12,7 @@ from sealstream.kafka.reading import Reader
 from sealstream.model.codec import encode_json
 from sealstream.model.intent import SealedIntent
 from sealstream.operations.journal import Progress, fold_through
-from sealstream.operations.replay_selection import EVERYTHING, Selection, stretches
+from sealstream.operations.replay.selection import EVERYTHING, Selection, stretches
 
 
 class Replayed(Struct, frozen=True):

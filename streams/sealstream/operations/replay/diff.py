@@ -18,9 +18,9 @@ from sealstream.model.codec import encode_json
 from sealstream.model.intent import SealedIntent
 from sealstream.model.position import Position
 from sealstream.operations.journal import Progress, fold_through
-from sealstream.operations.journal_positions import all_lanes, read_positions
-from sealstream.operations.replay_published import Publication, Published, read_published
-from sealstream.operations.replay_selection import EVERYTHING, Selection, Stretch, stretches
+from sealstream.operations.lanes import all_lanes, read_positions
+from sealstream.operations.replay.published import Publication, Published, read_published
+from sealstream.operations.replay.selection import EVERYTHING, Selection, Stretch, stretches
 
 Kind = Literal["same", "pending", "missing", "extra", "changed"]
 

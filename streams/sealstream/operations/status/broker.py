@@ -10,7 +10,7 @@ from sealstream.errors import BrokerError
 from sealstream.kafka.clients import retrying
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.reading import Reader
-from sealstream.operations.journal_positions import group_of
+from sealstream.operations.lanes import group_of
 
 Ends = dict[int, int]
 

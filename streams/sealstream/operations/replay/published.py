@@ -12,7 +12,7 @@ from sealstream.kafka.partitioner import partition_of
 from sealstream.kafka.reading import Reader
 from sealstream.model.codec import decode_intent, encode_json
 from sealstream.model.intent import SealedIntent
-from sealstream.operations.replay_selection import EVERYTHING, Selection
+from sealstream.operations.replay.selection import EVERYTHING, Selection
 
 
 class Publication(NamedTuple):

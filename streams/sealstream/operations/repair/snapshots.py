@@ -11,9 +11,9 @@ from sealstream.kafka.connection import Connection
 from sealstream.kafka.reading import Reader
 from sealstream.model.position import Position
 from sealstream.operations.journal import first_settings, fold_through, read_journal
-from sealstream.operations.journal_positions import LaneId, all_lanes, stored_positions
-from sealstream.operations.repair import owning, refuse_live_workers
-from sealstream.operations.replay_selection import Selection
+from sealstream.operations.lanes import LaneId, all_lanes, stored_positions
+from sealstream.operations.repair.owning import owning, refuse_live_workers
+from sealstream.operations.replay.selection import Selection
 from sealstream.operations.transactions import Write
 
 

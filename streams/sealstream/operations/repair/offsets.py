@@ -12,8 +12,8 @@ from sealstream.kafka.connection import Connection
 from sealstream.kafka.reading import Reader
 from sealstream.kafka.topics_guard import INPUTS
 from sealstream.model.position import Position
-from sealstream.operations.journal_positions import LaneId, all_lanes, read_positions
-from sealstream.operations.repair import owning, refuse_live_workers
+from sealstream.operations.lanes import LaneId, all_lanes, read_positions
+from sealstream.operations.repair.owning import owning, refuse_live_workers
 
 Target = Literal["earliest", "latest"] | int | datetime
 

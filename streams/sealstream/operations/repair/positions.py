@@ -20,11 +20,11 @@ from sealstream.labels.records import IntentLabel
 from sealstream.model.journal import AtomExcerpt, EntryExcerpt, Ruling, RunEvents
 from sealstream.model.position import Position
 from sealstream.operations.journal import decoded, first_settings, fold_through, read_journal
-from sealstream.operations.journal_positions import LaneId, all_lanes, stored_positions
+from sealstream.operations.lanes import LaneId, all_lanes, stored_positions
 from sealstream.operations.rejected import read_rejected
-from sealstream.operations.repair import owning, refuse_live_workers
-from sealstream.operations.replay_published import read_published
-from sealstream.operations.status_ledger import read_snapshots
+from sealstream.operations.repair.owning import owning, refuse_live_workers
+from sealstream.operations.replay.published import read_published
+from sealstream.operations.status.ledger import read_snapshots
 
 IsOut = Callable[[Outcome], bool]
 

@@ -11,10 +11,10 @@ from sealstream.kafka.reading import Reader
 from sealstream.kafka.topics import TOPICS
 from sealstream.model.position import Position
 from sealstream.operations.journal import first_settings
-from sealstream.operations.journal_positions import LaneId, all_lanes, group_of, read_positions
-from sealstream.operations.status_cluster import Member, OpenTransaction, decided_ends, members_of, open_transactions
-from sealstream.operations.status_ledger import Totals, read_snapshots, sealers_fold
-from sealstream.operations.status_waits import OpenRun, describe_run
+from sealstream.operations.lanes import LaneId, all_lanes, group_of, read_positions
+from sealstream.operations.status.broker import Member, OpenTransaction, decided_ends, members_of, open_transactions
+from sealstream.operations.status.ledger import Totals, read_snapshots, sealers_fold
+from sealstream.operations.status.waits import OpenRun, describe_run
 
 _RUNS_LISTED = 10
 

@@ -10,8 +10,8 @@ from sealstream.kafka.clients import broker_errors, open_admin
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.reading import Reader
 from sealstream.model.position import Position, encode_position
-from sealstream.operations.journal_positions import LaneId, group_of, read_positions, stored_positions
-from sealstream.operations.status_cluster import members_of
+from sealstream.operations.lanes import LaneId, group_of, read_positions, stored_positions
+from sealstream.operations.status.broker import members_of
 from sealstream.operations.transactions import Write, Writer, sole_writer
 
 _TRANSACTION_SECONDS = 300  # all of a partition's snapshots go in one; a worker that starts ends it at once

@@ -17,8 +17,8 @@ from sealstream.model.ids import RunId
 from sealstream.model.intent import SealedIntent
 from sealstream.model.journal import FoldSettings, JournalRecord, RunEvents
 from sealstream.operations.journal import Progress, compacting, fold_through
-from sealstream.operations.replay import Replayed
-from sealstream.operations.replay_selection import EVERYTHING, Selection, Stretch, stretches
+from sealstream.operations.replay.intents import Replayed
+from sealstream.operations.replay.selection import EVERYTHING, Selection, Stretch, stretches
 
 
 class WhatIf(Struct, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from sealstream.kafka.clients import broker_errors, open_admin, open_producer, r
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.headers import intent_headers
 from sealstream.kafka.topics import TOPICS
-from sealstream.operations.replay import Replayed
+from sealstream.operations.replay.intents import Replayed
 
 _is_topic_name = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}").fullmatch
 

@@ -1,0 +1,1 @@
+"""Mends snapshots, offsets and positions, while no worker is live."""

@@ -1,0 +1,1 @@
+"""What a deployment is doing, and what it waits for."""
