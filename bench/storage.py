@@ -8,7 +8,7 @@ from collections import Counter
 from bench.speed.race import CONTENDERS, lap
 from bench.speed.track import new_track
 from bench.speed.workload import Workload
-from sealstream.kafka.broker import Broker
+from sealstream.kafka.broker.node import Broker
 from sealstream.kafka.clients import open_admin
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.topics import TOPICS

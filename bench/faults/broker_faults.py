@@ -4,7 +4,7 @@ import time
 
 from bench.faults.rig import Rig
 from bench.faults.waiting import wait_for
-from sealstream.kafka.broker import Broker
+from sealstream.kafka.broker.node import Broker
 
 # A test cluster has one partition of each, and its leader is the coordinator.
 GROUPS, TRANSACTIONS = "__consumer_offsets", "__transaction_state"

@@ -7,7 +7,7 @@ import signal
 
 from bench.speed import trials
 from bench.speed.race import CONTENDERS, race
-from sealstream.kafka.broker import Broker
+from sealstream.kafka.broker.node import Broker
 
 TRIALS = {
     trial.__name__: trial

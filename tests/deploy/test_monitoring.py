@@ -6,8 +6,8 @@ from urllib.request import urlopen
 
 import yaml
 
-from sealstream.kafka.broker import free_ports
-from sealstream.kafka.broker_launch import IMAGE
+from sealstream.kafka.broker.launch import IMAGE
+from sealstream.kafka.broker.node import free_ports
 from tests.support.worker import Worker, wait_for
 
 CHECKOUT = Path(__file__).parents[2]

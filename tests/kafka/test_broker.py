@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from sealstream.errors import BrokerError
-from sealstream.kafka.broker import Broker
-from sealstream.kafka.broker_launch import IMAGE, KAFKA_VERSION, Java
-from sealstream.kafka.broker_process import claim
+from sealstream.kafka.broker.launch import IMAGE, KAFKA_VERSION, Java
+from sealstream.kafka.broker.node import Broker
+from sealstream.kafka.broker.process import claim
 from sealstream.kafka.clients import open_admin
 from sealstream.kafka.connection import Connection
 from sealstream.operations.transactions import Write, sole_writer

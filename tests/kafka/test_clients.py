@@ -6,7 +6,7 @@ from kafka.errors import KafkaConnectionError, TopicAuthorizationFailedError
 
 from sealstream.errors import BrokerError
 from sealstream.kafka import clients
-from sealstream.kafka.broker import free_ports
+from sealstream.kafka.broker.node import free_ports
 from sealstream.kafka.connection import Connection
 
 

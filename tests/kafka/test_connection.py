@@ -5,7 +5,7 @@ import pytest
 from rich.pretty import pretty_repr
 
 from sealstream.errors import BrokerError, SettingsError
-from sealstream.kafka.broker import free_ports
+from sealstream.kafka.broker.node import free_ports
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.properties import read_properties
 from tests.support.secure_broker import PASSWORD, USER, token_endpoint

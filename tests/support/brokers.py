@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from sealstream.kafka.broker_launch import IMAGE, Docker, Java
+from sealstream.kafka.broker.launch import IMAGE, Docker, Java
 
 
 def missing(what: str) -> None:
@@ -31,7 +31,7 @@ def any_broker() -> Iterator[str]:
         with _container() as servers:
             yield servers
     else:
-        from sealstream.kafka.broker import Broker
+        from sealstream.kafka.broker.node import Broker
 
         require_java()
         with Broker() as broker:
@@ -44,7 +44,7 @@ def _container() -> Iterator[str]:
     from testcontainers.core.container import DockerContainer
     from testcontainers.core.wait_strategies import LogMessageWaitStrategy
 
-    from sealstream.kafka.broker import Broker
+    from sealstream.kafka.broker.node import Broker
 
     node = Broker()
     container = DockerContainer(IMAGE).waiting_for(LogMessageWaitStrategy("Kafka Server started"))

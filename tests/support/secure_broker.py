@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from kafka import admin as kafka_admin
 
-from sealstream.kafka.broker import Broker, free_ports
+from sealstream.kafka.broker.node import Broker, free_ports
 from sealstream.kafka.clients import open_admin
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.security_tokens import UnsecuredTokens

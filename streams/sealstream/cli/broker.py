@@ -24,7 +24,7 @@ def broker(port: int, data_dir: Path | None) -> None:
 
     It needs Java 17 or later and Maven, or else Docker.
     """
-    from sealstream.kafka.broker import Broker
+    from sealstream.kafka.broker.node import Broker
 
     logging.getLogger("sealstream").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

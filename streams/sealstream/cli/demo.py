@@ -28,7 +28,7 @@ from sealstream.transcripts.located import Located
 from sealstream.transcripts.sample import SAMPLE
 
 if TYPE_CHECKING:
-    from sealstream.kafka.broker import Broker
+    from sealstream.kafka.broker.node import Broker
 
 # All is published before the worker starts, so nothing is worth a long wait.
 _GRACE_MS, _IDLE_MS = 2_000, 4_000
@@ -67,7 +67,7 @@ def demo(files: tuple[Path, ...], fold: FoldSettings, classifier: str, transcrip
 
 
 def _start_broker(stack: contextlib.ExitStack) -> "Broker | None":
-    from sealstream.kafka.broker import Broker
+    from sealstream.kafka.broker.node import Broker
 
     note("Starting Kafka on loopback.")
     try:

@@ -1,4 +1,4 @@
-"""A real Kafka on loopback, for trials and tests."""
+"""Starts and stops one node, alone or in a cluster."""
 
 import base64
 import contextlib
@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import IO, Self
 
 from sealstream.errors import BrokerError
-from sealstream.kafka.broker_launch import Launcher, find_launcher
-from sealstream.kafka.broker_process import LOG, Process, claim
+from sealstream.kafka.broker.launch import Launcher, find_launcher
+from sealstream.kafka.broker.process import LOG, Process, claim
 from sealstream.kafka.clients import open_admin
 from sealstream.kafka.connection import Connection
 
@@ -40,7 +40,7 @@ class Broker:
 
     @staticmethod
     def available() -> bool:
-        """Whether this machine has a way to run Kafka."""
+        """Whether Java or Docker is there to run Kafka."""
         return find_launcher() is not None
 
     @classmethod

@@ -1,0 +1,1 @@
+"""A real Kafka on loopback, for trials and tests."""
