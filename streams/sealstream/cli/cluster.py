@@ -7,12 +7,12 @@ from pathlib import Path
 import click
 
 from sealstream.classifiers.choice import ClassifierSettings
-from sealstream.cli.classifier_options import classifier_options
-from sealstream.cli.fold_options import rule_options
+from sealstream.cli.options.classifier import classifier_options
+from sealstream.cli.options.fold import rule_options
+from sealstream.cli.options.transcripts import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.cli.progress import progress_line
 from sealstream.cli.settings import config_option, json_option
 from sealstream.cli.terminal import counted, note
-from sealstream.cli.transcript_options import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.clustering.outcomes import Sealed
 from sealstream.model.codec import encode_json
 from sealstream.model.journal import FoldSettings

@@ -13,10 +13,10 @@ import click
 
 from sealstream.classifiers.choice import ClassifierSettings
 from sealstream.cli.cluster import print_sealed, with_progress
-from sealstream.cli.fold_options import rule_options
+from sealstream.cli.options.fold import rule_options
+from sealstream.cli.options.transcripts import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.cli.settings import config_option, setting
 from sealstream.cli.terminal import counted, note, warn
-from sealstream.cli.transcript_options import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.clustering.outcomes import Sealed
 from sealstream.errors import BrokerError, SealstreamError
 from sealstream.kafka.connection import Connection

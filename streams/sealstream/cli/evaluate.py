@@ -8,11 +8,11 @@ import click
 import msgspec
 
 from sealstream.classifiers.choice import ClassifierSettings
-from sealstream.cli.classifier_options import classifier_options
-from sealstream.cli.fold_options import rule_options
+from sealstream.cli.options.classifier import classifier_options
+from sealstream.cli.options.fold import rule_options
+from sealstream.cli.options.transcripts import Transcripts, transcript_options
 from sealstream.cli.settings import config_option, json_option
 from sealstream.cli.terminal import printable, warn
-from sealstream.cli.transcript_options import Transcripts, transcript_options
 from sealstream.model.journal import FoldSettings
 
 if TYPE_CHECKING:

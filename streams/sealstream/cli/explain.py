@@ -6,8 +6,8 @@ from itertools import groupby
 import click
 import msgspec
 
-from sealstream.cli.connection_options import connection_options
 from sealstream.cli.moment import moment_text
+from sealstream.cli.options.connection import connection_options
 from sealstream.cli.replay_text import gist_of
 from sealstream.cli.settings import config_option
 from sealstream.cli.terminal import counted, printable

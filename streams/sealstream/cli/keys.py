@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from sealstream.cli.key_options import FILE, key_dir_option
+from sealstream.cli.options.keys import FILE, key_dir_option
 from sealstream.cli.settings import config_option, json_option, setting
 from sealstream.cli.terminal import note, printable, warn
 from sealstream.trust.editing import add_grants, revoke_key

@@ -10,9 +10,9 @@ import click
 import msgspec
 from msgspec.structs import replace
 
-from sealstream.cli.label_options import label_options
+from sealstream.cli.options.labels import label_options
+from sealstream.cli.options.store import store_option
 from sealstream.cli.settings import config_option, json_option, setting
-from sealstream.cli.store_options import store_option
 from sealstream.cli.terminal import note, printable, warn
 from sealstream.errors import FileError, InvalidRecord
 from sealstream.labels.engine import Labeller

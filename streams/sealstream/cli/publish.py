@@ -5,13 +5,13 @@ from pathlib import Path
 
 import click
 
-from sealstream.cli.connection_options import connection_options
-from sealstream.cli.key_options import key_options
+from sealstream.cli.options.connection import connection_options
+from sealstream.cli.options.keys import key_options
+from sealstream.cli.options.transcripts import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.cli.progress import progress_line
 from sealstream.cli.settings import config_option
 from sealstream.cli.stopping import stop_on_signals
 from sealstream.cli.terminal import note
-from sealstream.cli.transcript_options import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.kafka.connection import Connection
 from sealstream.trust.keyring import AtomKeys
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 import msgspec
 
-from sealstream.cli.history_options import HistorySource, history_options
-from sealstream.cli.label_options import label_options
+from sealstream.cli.options.history import HistorySource, history_options
+from sealstream.cli.options.labels import label_options
 from sealstream.cli.settings import config_option, json_option
 from sealstream.cli.terminal import note, printable, warn
 from sealstream.errors import InvalidRecord, SealstreamError

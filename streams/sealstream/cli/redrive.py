@@ -5,7 +5,7 @@ from collections import Counter
 import click
 import msgspec
 
-from sealstream.cli.connection_options import connection_options
+from sealstream.cli.options.connection import connection_options
 from sealstream.cli.rejected import filter_options
 from sealstream.cli.settings import config_option, json_option
 from sealstream.cli.terminal import counted, note, printable

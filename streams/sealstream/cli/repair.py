@@ -5,8 +5,8 @@ from datetime import datetime
 import click
 import msgspec
 
-from sealstream.cli.connection_options import connection_options
 from sealstream.cli.moment import Moment
+from sealstream.cli.options.connection import connection_options
 from sealstream.cli.settings import config_option, json_option
 from sealstream.cli.terminal import counted, note
 from sealstream.kafka.connection import Connection

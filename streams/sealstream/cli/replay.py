@@ -12,9 +12,9 @@ import msgspec
 from click.core import ParameterSource
 
 from sealstream.classifiers.choice import ClassifierSettings
-from sealstream.cli.classifier_options import classifier_options
-from sealstream.cli.connection_options import connection_options
 from sealstream.cli.moment import Moment
+from sealstream.cli.options.classifier import classifier_options
+from sealstream.cli.options.connection import connection_options
 from sealstream.cli.progress import progress_line
 from sealstream.cli.replay_text import comparison_line, regrouping_lines, tally_of
 from sealstream.cli.settings import bundle, config_option, json_option

@@ -7,13 +7,13 @@ import click
 import msgspec
 
 from sealstream.classifiers.choice import ClassifierSettings
-from sealstream.cli.classifier_options import classifier_options
-from sealstream.cli.connection_options import connection_options
-from sealstream.cli.fold_options import rule_options
 from sealstream.cli.intent_table import SHORT_ID
+from sealstream.cli.options.classifier import classifier_options
+from sealstream.cli.options.connection import connection_options
+from sealstream.cli.options.fold import rule_options
+from sealstream.cli.options.transcripts import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.cli.settings import config_option, json_option
 from sealstream.cli.terminal import counted, note, printable
-from sealstream.cli.transcript_options import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.kafka.connection import Connection
 from sealstream.labels.records import IntentLabel
 from sealstream.model.intent import SealedIntent

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import click
 import msgspec
 
-from sealstream.cli.connection_options import connection_options
 from sealstream.cli.labels_text import table_of
+from sealstream.cli.options.connection import connection_options
 from sealstream.cli.settings import config_option
 from sealstream.cli.terminal import counted, printable
 from sealstream.kafka.connection import Connection

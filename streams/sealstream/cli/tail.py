@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sealstream.cli.connection_options import connection_options
-from sealstream.cli.key_options import trust_option
+from sealstream.cli.options.connection import connection_options
+from sealstream.cli.options.keys import trust_option
 from sealstream.cli.settings import config_option, json_option
 from sealstream.cli.stopping import stop_on_signals
 from sealstream.cli.terminal import note

@@ -2,7 +2,7 @@
 
 import click
 
-from sealstream.cli.connection_options import connection_options
+from sealstream.cli.options.connection import connection_options
 from sealstream.cli.settings import config_option, setting
 from sealstream.cli.terminal import counted
 from sealstream.kafka.connection import Connection

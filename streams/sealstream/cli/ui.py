@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sealstream.cli.history_options import HistorySource, history_options
-from sealstream.cli.key_options import FILE, trust_option
-from sealstream.cli.label_options import label_options
+from sealstream.cli.options.history import HistorySource, history_options
+from sealstream.cli.options.keys import FILE, trust_option
+from sealstream.cli.options.labels import label_options
 from sealstream.cli.settings import config_option, setting
 from sealstream.cli.stopping import stop_on_signals
 from sealstream.cli.terminal import note

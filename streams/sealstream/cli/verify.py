@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 import msgspec
 
-from sealstream.cli.key_options import trust_option
+from sealstream.cli.options.keys import trust_option
+from sealstream.cli.options.transcripts import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.cli.settings import config_option, json_option
 from sealstream.cli.terminal import counted, note, printable, warn
-from sealstream.cli.transcript_options import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.operations.verify import verify_files
 from sealstream.trust.trust_file import Trust
 from sealstream.trust.verifier import Verification

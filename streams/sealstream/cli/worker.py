@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
-from sealstream.cli.classifier_options import classifier_options
-from sealstream.cli.connection_options import connection_options
-from sealstream.cli.fold_options import fold_options
-from sealstream.cli.key_options import sealing_key_option, trust_option
-from sealstream.cli.label_options import label_options
+from sealstream.cli.options.classifier import classifier_options
+from sealstream.cli.options.connection import connection_options
+from sealstream.cli.options.fold import fold_options
+from sealstream.cli.options.keys import sealing_key_option, trust_option
+from sealstream.cli.options.labels import label_options
 from sealstream.cli.settings import config_option, setting
 from sealstream.cli.stopping import stop_on_signals
 from sealstream.cli.terminal import printable

@@ -8,12 +8,12 @@ import click
 from msgspec import Struct
 
 from sealstream.classifiers.choice import ClassifierSettings
-from sealstream.cli.classifier_options import classifier_options
-from sealstream.cli.connection_options import connection_options
-from sealstream.cli.fold_options import rule_options
+from sealstream.cli.options.classifier import classifier_options
+from sealstream.cli.options.connection import connection_options
+from sealstream.cli.options.fold import rule_options
+from sealstream.cli.options.store import store_option
+from sealstream.cli.options.transcripts import Transcripts, transcript_options
 from sealstream.cli.settings import bundle
-from sealstream.cli.store_options import store_option
-from sealstream.cli.transcript_options import Transcripts, transcript_options
 from sealstream.kafka.connection import Connection
 from sealstream.labels.settings import LabelSettings
 from sealstream.labels.store import LocalStore

@@ -1,7 +1,7 @@
 """The flags that choose the classifier. `@classifier_options` passes `classifier: ClassifierSettings`."""
 
 from sealstream.classifiers.choice import ClassifierSettings
-from sealstream.cli.chat_options import chat_options, chat_settings
+from sealstream.cli.options.chat import chat_options, chat_settings
 from sealstream.cli.settings import Duration, bundle, setting
 
 _DEFAULTS = ClassifierSettings()

@@ -1,4 +1,4 @@
-"""Where labels, corrections and the index are kept on this machine."""
+"""Where labels, corrections and the index are kept locally."""
 
 from pathlib import Path
 

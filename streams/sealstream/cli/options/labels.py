@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from sealstream.cli.chat_options import chat_options, chat_settings
+from sealstream.cli.options.chat import chat_options, chat_settings
 from sealstream.cli.settings import Duration, bundle, setting
 from sealstream.cli.terminal import warn
 from sealstream.labels.settings import MODES, LabelSettings, Mode
