@@ -14,7 +14,7 @@ from sealstream.cli.terminal import counted, printable
 from sealstream.kafka.connection import Connection
 from sealstream.model import limits
 from sealstream.model.intent import Boundary, SealReason
-from sealstream.model.journal import AtomExcerpt
+from sealstream.model.journal import place_of
 from sealstream.operations import explain as explaining
 from sealstream.operations.explain import NARROW, AtomTrail, Chapter, Story
 
@@ -54,9 +54,7 @@ def _story_lines(story: Story) -> Iterator[str]:
     for chapter in story.chapters:
         yield from _chapter_lines(chapter)
     for each in story.rejections:
-        topic = "atoms" if isinstance(each.record, AtomExcerpt) else "tool-calls"
-        place = f"{topic} partition {each.record.partition} offset {each.record.offset}"
-        yield from ("", f"Rejected {place} as {each.reason}: {each.detail}.")
+        yield from ("", f"Rejected {place_of(each.record)} as {each.reason}: {each.detail}.")
     if waits := story.open:
         yield from ("", f"The run is open, with {counted(waits.waiting, 'record')} waiting.")
         yield f"  So far {waits.record} has waited {waits.seconds:,.0f} s for {waits.waits_for}."
@@ -65,7 +63,7 @@ def _story_lines(story: Story) -> Iterator[str]:
 def _atom_lines(trail: AtomTrail) -> Iterator[str]:
     first, entry = trail.arrivals[0], trail.entry
     again = f", and {counted(len(trail.arrivals) - 1, 'time')} more" if trail.arrivals[1:] else ""
-    yield from ("", f"The atom came at atoms partition {first.partition} offset {first.offset}{again}.")
+    yield from ("", f"The atom came at {place_of(first)}{again}.")
     inserted = counted(first.inserted_characters, "character")
     yield f"  For {first.principal}, it inserts {inserted} and deletes {first.deleted_characters:,}."
     if entry:

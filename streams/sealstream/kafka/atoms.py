@@ -47,8 +47,7 @@ def run_events(reader: Reader, run: RunId) -> Iterator[RunEvent]:
     key = run.key
     for record in reader.read("journal", partition_of(key, reader.partition_count("journal"))):
         if record.key == key:
-            place = f"{record.topic} partition {record.partition} offset {record.offset}"
-            events = decode_journal(record.value, place)
+            events = decode_journal(record.value, record.place)
             if isinstance(events, RunEvents) and events.run == run:
                 yield from events.events
 

@@ -38,7 +38,7 @@ class FailedCheck(Struct, frozen=True):
     error: InvalidRecord
 
     def __str__(self) -> str:
-        return f"{self.record.topic} partition {self.record.partition} offset {self.record.offset}: {self.error}"
+        return f"{self.record.place}: {self.error}"
 
 
 def check(record: Record, trust: Trust | None = None) -> Delivery | FailedCheck:

@@ -60,9 +60,8 @@ def send_labels(connection: Connection, records: Iterable[LabelRecord]) -> None:
 
 def label_record_of(record: Record) -> LabelRecord | None:
     """None, with a warning, for a damaged record: one stray write must not make the topic unreadable."""
-    place = f"{record.topic} partition {record.partition} offset {record.offset}"
     try:
-        return decode_label_record(record.value or b"", place)
+        return decode_label_record(record.value or b"", record.place)
     except InvalidRecord as error:
         _log.warning("%s", error)
         return None

@@ -28,6 +28,10 @@ class Record(msgspec.Struct, frozen=True):
     value: bytes | None
     headers: list[tuple[str, bytes | None]]
 
+    @property
+    def place(self) -> str:
+        return f"{self.topic} partition {self.partition} offset {self.offset}"
+
 
 class Reader:
     """Reads topics by their short names, such as "journal". Reads may be nested or interleaved.

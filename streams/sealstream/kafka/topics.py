@@ -167,13 +167,12 @@ def _read_layout(connection: Connection) -> Layout | None:
         record = next((record for record in reader.read("positions", 0) if record.key == LAYOUT_KEY), None)
     if record is None:
         return None
-    place = f"{record.topic} partition 0 offset {record.offset}"
     try:
         if (version := msgspec.json.decode(record.value or b"", type=_Versioned).version) != 1:
-            raise StorageError(f"{place}: the layout has version {version}; upgrade Sealstream")
+            raise StorageError(f"{record.place}: the layout has version {version}; upgrade Sealstream")
         return msgspec.json.decode(record.value or b"", type=Layout)
     except msgspec.DecodeError as error:
-        raise StorageError(f"{place}: the layout record is damaged: {error}") from error
+        raise StorageError(f"{record.place}: the layout record is damaged: {error}") from error
 
 
 def _write_layout(connection: Connection) -> None:

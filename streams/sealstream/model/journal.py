@@ -111,6 +111,15 @@ _encoder = msgspec.msgpack.Encoder()
 _decoder: msgspec.msgpack.Decoder[JournalRecord] = msgspec.msgpack.Decoder(JournalRecord)
 
 
+def topic_of(excerpt: AtomExcerpt | EntryExcerpt) -> str:
+    """The short name of the input topic that has the original."""
+    return "atoms" if isinstance(excerpt, AtomExcerpt) else "tool-calls"
+
+
+def place_of(excerpt: AtomExcerpt | EntryExcerpt) -> str:
+    return f"{topic_of(excerpt)} partition {excerpt.partition} offset {excerpt.offset}"
+
+
 def journal_key(record: JournalRecord) -> bytes:
     if isinstance(record, RunEvents):
         return record.run.key

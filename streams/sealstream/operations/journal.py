@@ -20,8 +20,7 @@ class Journalled(NamedTuple):
 
 
 def decoded(record: Record) -> Journalled:
-    place = f"{record.topic} partition {record.partition} offset {record.offset}"
-    return Journalled(record.offset, record.timestamp_ms, decode_journal(record.value, place))
+    return Journalled(record.offset, record.timestamp_ms, decode_journal(record.value, record.place))
 
 
 def read_journal(reader: Reader, partition: int, start: int, end: int) -> Iterator[Journalled]:

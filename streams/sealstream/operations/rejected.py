@@ -91,7 +91,7 @@ def _parsed(record: Record) -> Rejected | None:
             record.value or b"",
         )
     except (KeyError, ValueError):
-        log.warning("%s partition %d offset %d lacks a worker's headers", record.topic, record.partition, record.offset)
+        log.warning("%s lacks a worker's headers", record.place)
         return None
 
 

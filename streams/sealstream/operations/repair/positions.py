@@ -17,7 +17,7 @@ from sealstream.kafka.connection import Connection
 from sealstream.kafka.labels import LabelFeed
 from sealstream.kafka.reading import Reader
 from sealstream.labels.records import IntentLabel
-from sealstream.model.journal import AtomExcerpt, EntryExcerpt, Ruling, RunEvents
+from sealstream.model.journal import Ruling, RunEvents, topic_of
 from sealstream.model.position import Position
 from sealstream.operations.journal import decoded, first_settings, fold_through, read_journal
 from sealstream.operations.lanes import LaneId, all_lanes, stored_positions
@@ -72,7 +72,7 @@ def _intakes(
 ) -> Iterator[tuple[LaneId, Recovered]]:
     """Each gets the count of what it has journalled, so that the ledger balances again."""
     journalled = Counter(
-        (_source_of(event), event.partition)
+        (topic_of(event), event.partition)
         for record in map(decoded, reader.read_all("journal"))
         if isinstance(record.event, RunEvents)
         for event in record.event.events
@@ -95,7 +95,7 @@ def _sealers(
     def is_out(outcome: Outcome) -> bool:
         if isinstance(outcome, Rejection):
             record = outcome.record
-            key = connection.topic(_source_of(record)), record.partition, record.offset, outcome.reason
+            key = connection.topic(topic_of(record)), record.partition, record.offset, outcome.reason
             rejections[key] -= 1
             return rejections[key] >= 0
         return isinstance(outcome, Sealed) and published.take(outcome.intent) is not None
@@ -133,7 +133,3 @@ def _after_last(
                 else:
                     ahead += isinstance(outcome, Sealed)
         yield lane, Recovered(lane.stage, connection.topic(lane.topic), lane.partition, position, ahead)
-
-
-def _source_of(excerpt: AtomExcerpt | EntryExcerpt) -> str:
-    return "atoms" if isinstance(excerpt, AtomExcerpt) else "tool-calls"

@@ -8,7 +8,7 @@ from sealstream.clustering.fold import Fold
 from sealstream.clustering.run import RunState
 from sealstream.clustering.settling import Settler, Waiting
 from sealstream.model.ids import RunId
-from sealstream.model.journal import EntryExcerpt
+from sealstream.model.journal import EntryExcerpt, place_of
 
 
 class OpenRun(Struct, frozen=True):
@@ -35,7 +35,7 @@ def describe_run(fold: Fold, state: RunState, partition: int) -> OpenRun:
         oldest = min(firsts, key=lambda waiting: waiting.ticket)
         record, waits_for, since = _entry_name(oldest.entry), _lack(settler, oldest), _began(fold, settler, oldest)
     elif unlisted:
-        record = f"atom {unlisted.id[:10]} (atoms partition {unlisted.partition} offset {unlisted.offset})"
+        record = f"atom {unlisted.id[:10]} ({place_of(unlisted)})"
         waits_for = "an entry that places it"
     elif disputes:
         before, after = disputes[0].previous.transcript_event_index, disputes[0].next.transcript_event_index
@@ -50,7 +50,7 @@ def describe_run(fold: Fold, state: RunState, partition: int) -> OpenRun:
 
 def _entry_name(entry: EntryExcerpt) -> str:
     name = "the run's end" if entry.kind == "run_end" else f"the entry at event {entry.index}"
-    return f"{name} (tool-calls partition {entry.partition} offset {entry.offset})"
+    return f"{name} ({place_of(entry)})"
 
 
 def _lack(settler: Settler, waiting: Waiting) -> str:
