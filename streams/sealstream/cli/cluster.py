@@ -12,11 +12,12 @@ from sealstream.cli.options.fold import rule_options
 from sealstream.cli.options.transcripts import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.cli.progress import progress_line
 from sealstream.cli.settings import config_option, json_option
-from sealstream.cli.terminal import counted, note
+from sealstream.cli.terminal import note
 from sealstream.clustering.outcomes import Sealed
 from sealstream.model.codec import encode_json
 from sealstream.model.journal import FoldSettings
 from sealstream.operations.offline import cluster_files
+from sealstream.prose import counted
 from sealstream.transcripts.located import Located
 
 _RECORDS_A_STEP = 500

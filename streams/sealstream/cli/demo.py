@@ -16,7 +16,7 @@ from sealstream.cli.cluster import print_sealed, with_progress
 from sealstream.cli.options.fold import rule_options
 from sealstream.cli.options.transcripts import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.cli.settings import config_option, setting
-from sealstream.cli.terminal import counted, note, warn
+from sealstream.cli.terminal import note, warn
 from sealstream.clustering.outcomes import Sealed
 from sealstream.errors import BrokerError, SealstreamError
 from sealstream.kafka.connection import Connection
@@ -24,6 +24,7 @@ from sealstream.model.codec import encode_json
 from sealstream.model.journal import FoldSettings
 from sealstream.operations.offline import cluster_files
 from sealstream.processor.settings import WorkerSettings
+from sealstream.prose import counted
 from sealstream.transcripts.located import Located
 from sealstream.transcripts.sample import SAMPLE
 

@@ -1,5 +1,6 @@
-"""The `evaluate` command."""
+"""`sealstream evaluate`."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -52,8 +53,7 @@ def evaluate(
         )
     if failures := result.verdicts.get("failure"):
         warn(f"the classifier failed on {failures:,} of the disputes, so they split; the first: {result.first_failure}")
-    if transcripts.errors:
-        raise SystemExit(1)
+    sys.exit(1 if transcripts.errors else 0)
 
 
 def _rows(result: "Evaluation") -> Iterator[tuple[str, str]]:

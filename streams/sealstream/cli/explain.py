@@ -10,13 +10,14 @@ from sealstream.cli.moment import moment_text
 from sealstream.cli.options.connection import connection_options
 from sealstream.cli.replay_text import gist_of
 from sealstream.cli.settings import config_option
-from sealstream.cli.terminal import counted, printable
+from sealstream.cli.terminal import printable
 from sealstream.kafka.connection import Connection
 from sealstream.model import limits
 from sealstream.model.intent import Boundary, SealReason
 from sealstream.model.journal import place_of
 from sealstream.operations import explain as explaining
 from sealstream.operations.explain import NARROW, AtomTrail, Chapter, Story
+from sealstream.prose import counted
 
 _WHY: dict[SealReason, str] = {
     "gap": "the log went more than the max gap past its last edit, and the run had no budget to ask about it",

@@ -68,7 +68,7 @@ def label(
         else:
             failed, (result, label_id) = False, session.label(Request(text, **context))
             click.echo(_json(result, label_id if ids else None) if as_json else _for_people(result, label_id))
-    sys.exit(failed)
+    sys.exit(1 if failed else 0)
 
 
 class _Session:

@@ -10,9 +10,10 @@ from typing import Any, get_args
 import click
 import msgspec
 
-from sealstream.cli.labels_text import line_of, table_of
+from sealstream.cli.labels_text import line_of
 from sealstream.cli.options.history import HistorySource, history_options
 from sealstream.cli.settings import Callback, config_option, json_option, setting
+from sealstream.cli.table import table_of
 from sealstream.cli.terminal import note
 from sealstream.kafka.connection import Connection
 from sealstream.labels.engine import Labeller

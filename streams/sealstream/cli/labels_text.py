@@ -1,9 +1,4 @@
-"""Label records and their tallies, as a person reads them."""
-
-from collections.abc import Sequence
-
-from msgspec import Struct
-from msgspec.structs import astuple
+"""Label records, as a person reads them."""
 
 from sealstream.cli.terminal import printable
 from sealstream.labels.records import (
@@ -15,25 +10,13 @@ from sealstream.labels.records import (
     TokenUse,
     type_of,
 )
+from sealstream.prose import shortened
 
 _TEXT_CHARACTERS = 72
 
 
 def line_of(record: LabelRecord) -> str:
     return printable(f"{record.time[:19].replace('T', ' ')}  {record.id[:12]}  {type_of(record):19}  {_gist(record)}")
-
-
-def table_of(rows: Sequence[Struct]) -> str:
-    """Rows of one type under their fields' names, with numbers to the right."""
-    cells = [[field.replace("_", " ").upper() for field in rows[0].__struct_fields__]]
-    cells += [[_cell(value) for value in astuple(row)] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    sides = ["<" if isinstance(value, str) else ">" for value in astuple(rows[0])]
-    lines = (
-        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True))
-        for row in cells
-    )
-    return "\n".join(map(str.rstrip, lines))
 
 
 def _gist(record: LabelRecord) -> str:
@@ -55,11 +38,4 @@ def _gist(record: LabelRecord) -> str:
 
 
 def _short(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= _TEXT_CHARACTERS else text[: _TEXT_CHARACTERS - 1] + "…"
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:,.2f}"
-    return f"{value:,}" if isinstance(value, int) else printable(str(value))
+    return shortened(" ".join(text.split()), _TEXT_CHARACTERS)

@@ -1,6 +1,7 @@
-"""The `publish` command."""
+"""`sealstream publish`."""
 
 import contextlib
+import sys
 from pathlib import Path
 
 import click
@@ -43,7 +44,7 @@ def publish(
         _follow(files, transcripts, keys, connection)
     else:
         _publish_once(files, transcripts, keys, connection, end_runs=not leave_open, only_new=only_new)
-    click.get_current_context().exit(1 if transcripts.errors else 0)
+    sys.exit(1 if transcripts.errors else 0)
 
 
 def _publish_once(

@@ -1,5 +1,6 @@
 """`sealstream redrive`."""
 
+import sys
 from collections import Counter
 
 import click
@@ -8,12 +9,13 @@ import msgspec
 from sealstream.cli.options.connection import connection_options
 from sealstream.cli.rejected import filter_options
 from sealstream.cli.settings import config_option, json_option
-from sealstream.cli.terminal import counted, note, printable
+from sealstream.cli.terminal import note, printable
 from sealstream.errors import SettingsError
 from sealstream.kafka.connection import Connection
 from sealstream.operations import redrive as redriving
 from sealstream.operations.redrive import Fate
 from sealstream.operations.rejected import ALL, RejectedFilter
+from sealstream.prose import counted
 
 _FATES: dict[Fate, str] = {
     "sent": "sent",
@@ -52,4 +54,4 @@ def redrive(
         failed |= each.is_unsendable
     done: Fate = "would_send" if dry_run else "sent"
     note(f"Of {counted(fates.total(), 'record')} chosen, {fates[done]:,} {_FATES[done]}.")
-    click.get_current_context().exit(int(failed))
+    sys.exit(1 if failed else 0)

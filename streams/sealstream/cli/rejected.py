@@ -7,10 +7,10 @@ from datetime import datetime
 import click
 import msgspec
 
-from sealstream.cli.labels_text import table_of
 from sealstream.cli.moment import Moment, moment_text
 from sealstream.cli.options.connection import connection_options
 from sealstream.cli.settings import bundle, config_option, json_option
+from sealstream.cli.table import table_of
 from sealstream.cli.terminal import note, printable, warn
 from sealstream.errors import SettingsError
 from sealstream.kafka.connection import Connection

@@ -18,7 +18,7 @@ from sealstream.cli.options.connection import connection_options
 from sealstream.cli.progress import progress_line
 from sealstream.cli.replay_text import comparison_line, regrouping_lines, tally_of
 from sealstream.cli.settings import bundle, config_option, json_option
-from sealstream.cli.terminal import counted, note
+from sealstream.cli.terminal import note
 from sealstream.errors import NotFound, SettingsError
 from sealstream.kafka.connection import Connection
 from sealstream.operations.journal import Progress
@@ -29,6 +29,7 @@ from sealstream.operations.replay.parallel import DEFAULT_PROCESSES, replay_line
 from sealstream.operations.replay.selection import Selection
 from sealstream.operations.replay.topic import publish_replay
 from sealstream.operations.replay.what_if import Regrouping, WhatIf, replay_what_if
+from sealstream.prose import counted
 
 _BAR_WIDTH = 30
 _ROWS_A_PAGE = 1_000

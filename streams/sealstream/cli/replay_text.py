@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from sealstream.cli.terminal import counted, printable
+from sealstream.cli.terminal import printable
 from sealstream.model.intent import SealedIntent
 from sealstream.operations.replay.diff import Comparison
 from sealstream.operations.replay.what_if import Regrouping
+from sealstream.prose import counted, shortened
 
 _GOAL_CHARACTERS = 60
 
@@ -32,7 +33,6 @@ def regrouping_lines(regrouping: Regrouping) -> Iterator[str]:
 
 
 def gist_of(intent: SealedIntent) -> str:
-    span, goal = intent.origin_transcript_span, intent.goal_description
-    goal = goal if len(goal) <= _GOAL_CHARACTERS else goal[: _GOAL_CHARACTERS - 1] + "…"
+    span, goal = intent.origin_transcript_span, shortened(intent.goal_description, _GOAL_CHARACTERS)
     events = f"{span.start_event_index}..{span.end_event_index}"
     return f'{intent.id[:10]} "{goal}" ({counted(len(intent.atoms), "edit")}, events {events})'

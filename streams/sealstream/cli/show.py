@@ -1,5 +1,6 @@
-"""The `show` command."""
+"""`sealstream show`."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,13 +14,14 @@ from sealstream.cli.options.connection import connection_options
 from sealstream.cli.options.fold import rule_options
 from sealstream.cli.options.transcripts import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.cli.settings import config_option, json_option
-from sealstream.cli.terminal import counted, note, printable
+from sealstream.cli.terminal import note, printable
 from sealstream.kafka.connection import Connection
 from sealstream.labels.records import IntentLabel
 from sealstream.model.intent import SealedIntent
 from sealstream.model.journal import FoldSettings
 from sealstream.operations.diff import FileDiff, LineKind
 from sealstream.operations.show import diff_from_records, diff_from_topics
+from sealstream.prose import counted
 
 _MARKS: dict[LineKind, tuple[str, str | None]] = {
     "added": ("+", "green"),
@@ -65,7 +67,7 @@ def show(
             click.echo("\n".join(_file_lines(file)))
     for atom_id in diff.missing:
         note(f"error: atom {atom_id} is missing, or fails its check")
-    click.get_current_context().exit(1 if diff.missing or transcripts.errors else 0)
+    sys.exit(1 if diff.missing or transcripts.errors else 0)
 
 
 def _heading(intent: SealedIntent, label: IntentLabel | None) -> Iterator[str]:

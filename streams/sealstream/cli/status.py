@@ -1,16 +1,18 @@
 """`sealstream status`."""
 
+import sys
 from collections.abc import Iterator
 
 import click
 import msgspec
 
-from sealstream.cli.labels_text import table_of
 from sealstream.cli.options.connection import connection_options
 from sealstream.cli.settings import config_option
-from sealstream.cli.terminal import counted, printable
+from sealstream.cli.table import table_of
+from sealstream.cli.terminal import printable
 from sealstream.kafka.connection import Connection
 from sealstream.operations.status.report import Status, read_status
+from sealstream.prose import counted
 
 _ID_CHARACTERS = 8
 
@@ -40,7 +42,7 @@ def status(as_json: bool, connection: Connection) -> None:
     else:
         sections = (_workers(found), _lanes(found), _runs(found), _ledger(found), _problems(found))
         click.echo("\n\n".join("\n".join(map(printable, section)) for section in sections))
-    click.get_current_context().exit(1 if found.problems else 0)
+    sys.exit(1 if found.problems else 0)
 
 
 def _workers(found: Status) -> Iterator[str]:

@@ -1,6 +1,7 @@
-"""The `tail` command."""
+"""`sealstream tail`."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -84,7 +85,7 @@ def tail(
                     subscription.commit()
         if group:  # also past the records that were filtered out or failed
             subscription.commit()
-    click.get_current_context().exit(1 if failures else 0)
+    sys.exit(1 if failures else 0)
 
 
 @contextlib.contextmanager

@@ -4,9 +4,9 @@ import click
 
 from sealstream.cli.options.connection import connection_options
 from sealstream.cli.settings import config_option, setting
-from sealstream.cli.terminal import counted
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.topics import DEFAULT_PARTITIONS, MAX_PARTITIONS, create_topics
+from sealstream.prose import counted
 
 
 @click.group()

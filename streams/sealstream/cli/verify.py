@@ -1,5 +1,6 @@
 """`sealstream verify`: check atoms and intents offline."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -8,8 +9,9 @@ import msgspec
 from sealstream.cli.options.keys import trust_option
 from sealstream.cli.options.transcripts import FILE_OR_FOLDER, Transcripts, transcript_options
 from sealstream.cli.settings import config_option, json_option
-from sealstream.cli.terminal import counted, note, printable, warn
+from sealstream.cli.terminal import note, printable, warn
 from sealstream.operations.verify import verify_files
+from sealstream.prose import counted
 from sealstream.trust.trust_file import Trust
 from sealstream.trust.verifier import Verification
 
@@ -43,8 +45,7 @@ def verify(
         warn("anyone can make an unsigned intent: its id shows damage, not forgery")
     if not partial and any(failure.reason in ("broken_chain", "missing_atom") for failure in result.failures):
         note("If the files are only an extract, --partial lets records be absent.")
-    if not result.ok:
-        raise click.exceptions.Exit(1)
+    sys.exit(0 if result.ok else 1)
 
 
 def _summary(result: Verification) -> str:

@@ -9,6 +9,7 @@ from sealstream.kafka.producer import Input, Producer
 from sealstream.kafka.receipts import Receipts
 from sealstream.model.atom import Atom, UnsignedAtom
 from sealstream.model.ids import RunId
+from sealstream.prose import counted
 from sealstream.transcripts.located import Located, Problem, Report, raise_errors
 
 _RECORDS_A_STEP = 200
@@ -32,9 +33,9 @@ class Published(Struct):
             self.runs.add(record.run)
 
     def __str__(self) -> str:
-        sent = f"{_count(self.atoms, 'atom', 'atoms')} and {_count(self.entries, 'entry', 'entries')}"
+        sent = f"{counted(self.atoms, 'atom')} and {counted(self.entries, 'entry', 'entries')}"
         known = f" ({self.known:,} sent before)" if self.known else ""
-        return f"{sent} of {_count(len(self.runs), 'run', 'runs')}{known}"
+        return f"{sent} of {counted(len(self.runs), 'run')}{known}"
 
 
 def publish_records(
@@ -75,7 +76,3 @@ def _send(record: Input, producer: Producer, receipts: Receipts | None, publishe
     # A forgery still goes, so that `rejected` keeps the evidence, but whoever sent it is told now.
     if isinstance(record, Atom):
         record.verify()
-
-
-def _count(number: int, one: str, many: str) -> str:
-    return f"{number:,} {one if number == 1 else many}"
