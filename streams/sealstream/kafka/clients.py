@@ -37,6 +37,15 @@ def open_producer(connection: Connection, **options: Any) -> KafkaProducer:
     return _open(KafkaProducer, connection, _DATA_DEFAULTS | options)
 
 
+def close_producer(producer: KafkaProducer, seconds: float) -> None:
+    """With a record still unsent, kafka-python's `close` raises from its own flush and leaves its thread retrying."""
+    try:
+        producer.close(seconds)
+    except KafkaError:
+        producer._sender.force_close()
+        producer._closed = True
+
+
 def open_consumer(connection: Connection, **options: Any) -> KafkaConsumer:
     """A consumer that sees only committed records, and commits no offset unless asked."""
     careful = {"isolation_level": "read_committed", "enable_auto_commit": False}

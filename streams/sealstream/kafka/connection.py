@@ -55,3 +55,8 @@ class Connection(msgspec.Struct, frozen=True):
 
     def __repr__(self) -> str:
         return f"Connection({', '.join(f'{name}={value!r}' for name, value in self.__rich_repr__())})"
+
+
+def group_of(connection: Connection, stage: str) -> str:
+    """The consumer group of one of the worker's stages."""
+    return f"{connection.prefix}-labeller" if stage == "labeller" else connection.prefix

@@ -12,7 +12,7 @@ from kafka.structs import MemberState
 
 from sealstream.errors import BrokerError, SettingsError
 from sealstream.kafka.clients import broker_errors, open_consumer
-from sealstream.kafka.connection import Connection
+from sealstream.kafka.connection import Connection, group_of
 from sealstream.kafka.delivery import Delivery, FailedCheck, check
 from sealstream.kafka.filters import IntentFilter, OneOrMore
 from sealstream.kafka.reading import Record
@@ -46,7 +46,7 @@ def subscribe(
     The members of a `group` share the partitions, and go on from the group's last `commit()`. With `stop_at_end`,
     iteration ends once all that is committed now has been read. A record that fails its check goes to `on_failure`.
     """
-    if group is not None and group in ("", connection.prefix, f"{connection.prefix}-labeller"):
+    if group is not None and group in ("", group_of(connection, "sealer"), group_of(connection, "labeller")):
         raise SettingsError(f"the group's name must not be empty or one of the worker's own, as {group!r} is")
     wanted = IntentFilter(run, principal, path)
     return Subscription(connection, group, from_beginning, stop_at_end, wanted, trust, on_failure)

@@ -8,7 +8,7 @@ from kafka.errors import KafkaError
 from kafka.producer.future import FutureRecordMetadata
 
 from sealstream.errors import BrokerError, SettingsError, TooLarge
-from sealstream.kafka.clients import broker_errors, open_admin, open_producer, retrying
+from sealstream.kafka.clients import broker_errors, close_producer, open_admin, open_producer, retrying
 from sealstream.kafka.connection import Connection
 from sealstream.model import limits
 from sealstream.model.atom import Atom, UnsignedAtom
@@ -89,7 +89,7 @@ class Producer:
             try:
                 self._collect(leaving=0)
             finally:
-                self._disconnect()
+                close_producer(self._client, seconds=1)
 
     def _encode(self, record: Input) -> tuple[str, bytes, bytes]:
         """The topic, key and value. Cutting an excerpt is how the intake checks each field's limit."""
@@ -126,14 +126,6 @@ class Producer:
     def _fail(self, topic: str, error: KafkaError) -> BrokerError:
         self._failure = f"cannot deliver to {topic}: {error}"
         return BrokerError(self._failure)
-
-    def _disconnect(self) -> None:
-        try:
-            self._client.close(timeout=1)
-        except KafkaError:
-            # After a failure, close() raises from its own flush and leaves its thread retrying for ever.
-            self._client._sender.force_close()
-            self._client._closed = True
 
 
 def _input_topic_ids(connection: Connection) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from sealstream.kafka.receipts import Receipts
 from sealstream.model.atom import Atom, UnsignedAtom
 from sealstream.model.ids import RunId
 from sealstream.prose import counted
-from sealstream.transcripts.located import Located, Problem, Report, raise_errors
+from sealstream.transcripts.located import Located, Problem, Report, raise_errors, run_of
 
 _RECORDS_A_STEP = 200
 _STEPS_A_FLUSH = 50
@@ -27,10 +27,9 @@ class Published(Struct):
     def add(self, record: Input) -> None:
         if isinstance(record, Atom | UnsignedAtom):
             self.atoms += 1
-            self.runs.add(record.provenance.run)
         else:
             self.entries += 1
-            self.runs.add(record.run)
+        self.runs.add(run_of(record))
 
     def __str__(self) -> str:
         sent = f"{counted(self.atoms, 'atom')} and {counted(self.entries, 'entry', 'entries')}"

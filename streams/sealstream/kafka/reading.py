@@ -94,8 +94,8 @@ class Reader:
         wanted = {offset for offset in offsets if offset in held}
         return {
             record.offset: record
-            for first, last in _stretches(wanted)
-            for record in self.read(name, partition, first, last + 1)
+            for near in covering_ranges(wanted)
+            for record in self.read(name, partition, near.start, near.stop)
             if record.offset in wanted
         }
 
@@ -156,10 +156,10 @@ def _by_number(offsets: dict[TopicPartition, int]) -> dict[int, int]:
     return {source.partition: offset for source, offset in sorted(offsets.items())}
 
 
-def _stretches(offsets: set[int]) -> list[tuple[int, int]]:
-    """The first and last of each group of near offsets."""
-    stretches: list[tuple[int, int]] = []
+def covering_ranges(offsets: Iterable[int]) -> list[range]:
+    """A range for each group of near offsets, to be read in one pass."""
+    ranges: list[range] = []
     for offset in sorted(offsets):
-        first = stretches.pop()[0] if stretches and offset - stretches[-1][1] <= _NEAR else offset
-        stretches.append((first, offset))
-    return stretches
+        start = ranges.pop().start if ranges and offset - ranges[-1].stop < _NEAR else offset
+        ranges.append(range(start, offset + 1))
+    return ranges

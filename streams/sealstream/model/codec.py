@@ -14,7 +14,7 @@ from sealstream.model.intent import Intent, Observation, SealedIntent
 
 T = TypeVar("T")
 
-_SCHEMA_REGISTRY_HEAD_BYTES = 5  # a zero byte and a schema's id
+SCHEMA_REGISTRY_HEAD_BYTES = 5  # a zero byte and a schema's id
 
 _encoder = msgspec.json.Encoder()
 _atoms = msgspec.json.Decoder(Atom)
@@ -68,7 +68,7 @@ def decode_json(decoder: msgspec.json.Decoder[T], data: bytes, what: str) -> T:
 
 def _payload(data: bytes) -> bytes:
     if data[:1] != b"{":
-        data = data[_SCHEMA_REGISTRY_HEAD_BYTES:] if data[:1] == b"\0" else data.removeprefix(codecs.BOM_UTF8)
+        data = data[SCHEMA_REGISTRY_HEAD_BYTES:] if data[:1] == b"\0" else data.removeprefix(codecs.BOM_UTF8)
     if len(data) > limits.RECORD_BYTES:
         raise TooLarge(f"the record has {len(data):,} bytes; the limit is {limits.RECORD_BYTES:,}")
     return data

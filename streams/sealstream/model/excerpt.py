@@ -21,8 +21,8 @@ _canonical = msgspec.msgpack.Encoder().encode
 def excerpt_atom(atom: Atom | UnsignedAtom, partition: int = 0, offset: int = 0, size: int = 0) -> AtomExcerpt:
     source = atom.provenance
     _check_run(source.transcript_ref, source.agent_run_id)
-    _check_size("tool_call_id", source.tool_call_id, limits.NAME_BYTES)
-    _check_size("principal", source.principal, limits.NAME_BYTES)
+    check_size("tool_call_id", source.tool_call_id, limits.NAME_BYTES)
+    check_size("principal", source.principal, limits.NAME_BYTES)
     inserted = "".join([op.content for op in atom.ops if op.kind == "insert"])
     deleted = "".join([op.content for op in atom.ops if op.kind == "delete"])
     return AtomExcerpt(
@@ -56,8 +56,8 @@ def excerpt_entry(entry: Entry, partition: int = 0, offset: int = 0, size: int =
         return EntryExcerpt(
             partition, offset, digest, "message", entry.seq, timestamp, index, text, entry.role, attachments, size=size
         )
-    _check_size("tool_call_id", entry.tool_call_id, limits.NAME_BYTES)
-    _check_size("goal_description", entry.goal_description, limits.GOAL_HINT_BYTES)
+    check_size("tool_call_id", entry.tool_call_id, limits.NAME_BYTES)
+    check_size("goal_description", entry.goal_description, limits.GOAL_HINT_BYTES)
     return EntryExcerpt(
         partition,
         offset,
@@ -93,10 +93,10 @@ def excerpt_observation(observation: Observation, offset: int = 0) -> tuple[Atom
 
 def _check_run(transcript_ref: str, agent_run_id: str) -> None:
     if (len(transcript_ref) + len(agent_run_id)) * _MAX_BYTES_A_CHARACTER > limits.NAME_BYTES:
-        _check_size("transcript_ref", transcript_ref, limits.NAME_BYTES)
-        _check_size("agent_run_id", agent_run_id, limits.NAME_BYTES)
+        check_size("transcript_ref", transcript_ref, limits.NAME_BYTES)
+        check_size("agent_run_id", agent_run_id, limits.NAME_BYTES)
 
 
-def _check_size(field: str, text: str | None, limit: int) -> None:
+def check_size(field: str, text: str | None, limit: int) -> None:
     if text and (size := len(text.encode())) > limit:
         raise TooLarge(f"{field} has {size:,} bytes; the limit is {limit:,}")

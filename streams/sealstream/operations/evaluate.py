@@ -20,7 +20,7 @@ from sealstream.model.intent import Boundary, Observation, SealedIntent
 from sealstream.model.journal import FoldSettings
 from sealstream.operations.goals import Goals, read_goals
 from sealstream.operations.scores import Agreement, Scores
-from sealstream.transcripts.located import Problem, Report, raise_errors
+from sealstream.transcripts.located import Problem, Report, raise_errors, run_of
 from sealstream.transcripts.records import read_records
 
 
@@ -60,7 +60,7 @@ class Labelled(Struct, frozen=True):
             )
             report(Problem(goals.place, message, is_error=False))
         # Other runs in the file, such as sub-agents, have nothing to score, and their disputes could cost money.
-        return cls(goals.transcript, [record for record in records if _run_of(record) in goal_of_atom], goal_of_atom)
+        return cls(goals.transcript, [record for record in records if run_of(record) in goal_of_atom], goal_of_atom)
 
     def intents(self, settings: FoldSettings, classifier: Classifier | None) -> list[SealedIntent]:
         try:
@@ -122,7 +122,3 @@ def _observed(records: list[Record]) -> Iterable[Observation]:
             yield Observation.of(record, 0)
         elif isinstance(record, Observation):
             yield record
-
-
-def _run_of(record: Record) -> RunId:
-    return record.provenance.run if isinstance(record, Atom | UnsignedAtom) else record.run

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sealstream.kafka.connection import Connection
+from sealstream.kafka.connection import Connection, group_of
 from sealstream.kafka.reading import Reader
 from sealstream.kafka.topics_guard import INPUTS
 from sealstream.model.position import Position, decode_position, lane_name
@@ -22,10 +22,6 @@ class LaneId(NamedTuple):
 
     def __str__(self) -> str:
         return f"the {self.stage} of {self.topic} partition {self.partition}"
-
-
-def group_of(connection: Connection, stage: str) -> str:
-    return f"{connection.prefix}-labeller" if stage == "labeller" else connection.prefix
 
 
 def all_lanes(reader: Reader) -> list[LaneId]:

@@ -15,6 +15,7 @@ from sealstream.kafka.connection import Connection
 from sealstream.kafka.reading import Reader
 from sealstream.kafka.topics_guard import INPUTS
 from sealstream.model import limits
+from sealstream.model.codec import SCHEMA_REGISTRY_HEAD_BYTES
 from sealstream.operations.rejected import Rejected, RejectedFilter, read_rejected
 from sealstream.operations.transactions import Write, sole_writer
 
@@ -22,7 +23,6 @@ HEADER = "redrive-of"
 
 _BYTES_A_COMMIT = 2_000_000  # an open transaction on the input holds back every tick, so each is short
 _RECORD_OVERHEAD = 4_000
-_FRAMING_BYTES = 5  # the intake allows a schema registry's head beyond the limit
 
 Fate = Literal["sent", "would_send", "sent_before", "rejected_again", "truncated", "too_large", "foreign"]
 
@@ -94,7 +94,7 @@ class _Inputs:
             return "foreign"
         if record.truncated:
             return "truncated"
-        if len(record.value) > limits.RECORD_BYTES + _FRAMING_BYTES:
+        if len(record.value) > limits.RECORD_BYTES + SCHEMA_REGISTRY_HEAD_BYTES:  # as the intake allows
             return "too_large"
         if _receipt_for(record) in self._receipts:
             return "sent_before"
@@ -102,7 +102,7 @@ class _Inputs:
         return "rejected_again" if original in self._copies and not again else None
 
     def copy_of(self, record: Rejected) -> Write:
-        timestamp_ms = max(time.time_ns() // 1_000_000, record.timestamp_ms)  # even if this machine's clock is behind
+        timestamp_ms = max(time.time_ns() // 1_000_000, record.timestamp_ms)  # even if the local clock is behind
         return Write(*self._place_of(record), record.key, record.value, [(HEADER, _receipt_for(record))], timestamp_ms)
 
     def _place_of(self, record: Rejected) -> tuple[str, int]:

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
-from kafka.errors import KafkaError
 
 from sealstream.errors import BrokerError
-from sealstream.kafka.clients import broker_errors, open_producer
+from sealstream.kafka.clients import broker_errors, close_producer, open_producer
 from sealstream.kafka.connection import Connection
 
 _RECORDS_A_FLUSH = 500  # the producer's buffer has no limit of its own
@@ -65,15 +64,7 @@ def sole_writer(connection: Connection, transactional_id: str, timeout_seconds: 
             producer.init_transactions()
             yield Writer(producer, timeout_seconds)
         finally:
-            _close(producer)
-
-
-def _close(producer: KafkaProducer) -> None:
-    """What is unsent was never committed. With any such record, kafka-python's `close` leaves its thread going."""
-    try:
-        producer.close(_LEAVING_SECONDS)
-    except KafkaError:
-        producer._sender.force_close()
+            close_producer(producer, _LEAVING_SECONDS)  # what is unsent was never committed
 
 
 def _within(seconds: float, step: Callable[[], object]) -> None:

@@ -9,10 +9,15 @@ from msgspec import Struct
 from sealstream.errors import FileError
 from sealstream.model.atom import Atom, UnsignedAtom
 from sealstream.model.entry import Entry
+from sealstream.model.ids import RunId
 from sealstream.model.intent import Intent, Observation
 from sealstream.trust.dsse import Envelope
 
 Record = UnsignedAtom | Atom | Entry | Observation | Intent | Envelope
+
+
+def run_of(record: UnsignedAtom | Atom | Entry | Observation) -> RunId:
+    return record.provenance.run if isinstance(record, Atom | UnsignedAtom) else record.run
 
 
 class Located(NamedTuple):

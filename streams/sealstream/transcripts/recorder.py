@@ -6,6 +6,7 @@ from sealstream.errors import TooLarge
 from sealstream.model import limits
 from sealstream.model.atom import Provenance, UnsignedAtom
 from sealstream.model.entry import Message, RunEnd, ToolCall
+from sealstream.model.excerpt import check_size
 from sealstream.model.ids import RunId
 from sealstream.transcripts import masking
 from sealstream.transcripts.events import Call, Text
@@ -141,6 +142,5 @@ class Recorder:
 
 def _name(field: str, name: str) -> str:
     name = well_formed(name)
-    if (size := len(name.encode())) > limits.NAME_BYTES:
-        raise TooLarge(f"{field} has {size:,} bytes; the limit is {limits.NAME_BYTES:,}")
+    check_size(field, name, limits.NAME_BYTES)
     return name

@@ -7,10 +7,10 @@ from kafka import TopicPartition
 
 from sealstream.errors import BrokerError
 from sealstream.kafka.clients import broker_errors, open_admin
-from sealstream.kafka.connection import Connection
+from sealstream.kafka.connection import Connection, group_of
 from sealstream.kafka.reading import Reader
 from sealstream.model.position import Position, encode_position
-from sealstream.operations.lanes import LaneId, group_of, read_positions, stored_positions
+from sealstream.operations.lanes import LaneId, read_positions, stored_positions
 from sealstream.operations.status.broker import members_of
 from sealstream.operations.transactions import Write, Writer, sole_writer
 

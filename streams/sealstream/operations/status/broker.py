@@ -8,9 +8,8 @@ from msgspec import Struct
 
 from sealstream.errors import BrokerError
 from sealstream.kafka.clients import retrying
-from sealstream.kafka.connection import Connection
+from sealstream.kafka.connection import Connection, group_of
 from sealstream.kafka.reading import Reader
-from sealstream.operations.lanes import group_of
 
 Ends = dict[int, int]
 

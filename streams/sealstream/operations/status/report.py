@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from sealstream.kafka.clients import broker_errors, open_admin
-from sealstream.kafka.connection import Connection
+from sealstream.kafka.connection import Connection, group_of
 from sealstream.kafka.reading import Reader
 from sealstream.kafka.topics import TOPICS
 from sealstream.model.position import Position
 from sealstream.operations.journal import first_settings
-from sealstream.operations.lanes import LaneId, all_lanes, group_of, read_positions
+from sealstream.operations.lanes import LaneId, all_lanes, read_positions
 from sealstream.operations.status.broker import Member, OpenTransaction, decided_ends, members_of, open_transactions
 from sealstream.operations.status.ledger import Totals, read_snapshots, sealers_fold
 from sealstream.operations.status.waits import OpenRun, describe_run
