@@ -8,7 +8,7 @@ from sealstream.errors import FileError, SettingsError
 from sealstream.files import read_text
 from sealstream.kafka.security import PROPERTIES
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 _PAIR = re.compile(r"\s*([a-z][a-z0-9._]*)\s*=(.*)", re.DOTALL)
 _ALIASES = {"metadata.broker.list": "bootstrap.servers", "sasl.mechanisms": "sasl.mechanism"}
@@ -34,8 +34,8 @@ def read_properties(path: Path) -> dict[str, str]:
         if line.strip() and not line.lstrip().startswith("#")
     )
     if not properties:
-        log.warning("%s holds no properties", path)
+        _log.warning("%s holds no properties", path)
     known = {"bootstrap.servers", *PROPERTIES}
     if ignored := [name for name in properties if name not in known and not _ABOUT_SECURITY.match(name)]:
-        log.warning("%s: ignoring %s", path, ", ".join(ignored))
+        _log.warning("%s: ignoring %s", path, ", ".join(ignored))
     return {name: value for name, value in properties.items() if name not in ignored}

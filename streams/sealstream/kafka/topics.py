@@ -13,7 +13,7 @@ from sealstream.kafka.connection import Connection
 from sealstream.kafka.reading import Reader
 from sealstream.kafka.topics_guard import FOLLOWS, SETTINGS, Topic, dangers, doubts
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 TOPICS = tuple(SETTINGS)
 DEFAULT_PARTITIONS = 6
@@ -66,7 +66,7 @@ def check_topics(connection: Connection) -> dict[str, int]:
     if layout is None:
         raise BrokerError(f"{connection.topic('positions')} has no layout record; run `sealstream topics create`")
     for doubt in doubts(topics, brokers):
-        log.warning("%s", doubt)
+        _log.warning("%s", doubt)
     return {name: topic.partitions for name, topic in topics.items()}
 
 
@@ -180,7 +180,7 @@ def _write_layout(connection: Connection) -> None:
         ends = reader.end_offsets("journal")
     if any(ends.values()):
         lost = connection.topic("positions")
-        log.warning("%s was lost; run `sealstream repair positions` before you start a worker", lost)
+        _log.warning("%s was lost; run `sealstream repair positions` before you start a worker", lost)
     layout = Layout(version=1, journal_partitions=len(ends))
     # Writing it twice does no harm, and an idempotent producer would first wait for an id.
     with open_producer(connection, enable_idempotence=False) as producer:

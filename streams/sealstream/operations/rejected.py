@@ -11,7 +11,7 @@ from sealstream.errors import NotFound
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.reading import Reader, Record
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 class Rejected(Struct, frozen=True):
@@ -91,7 +91,7 @@ def _parsed(record: Record) -> Rejected | None:
             record.value or b"",
         )
     except (KeyError, ValueError):
-        log.warning("%s lacks a worker's headers", record.place)
+        _log.warning("%s lacks a worker's headers", record.place)
         return None
 
 

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from sealstream.model.atom import Atom, UnsignedAtom
 from sealstream.model.intent import Intent
-from sealstream.transcripts.records import DEFAULT_PRINCIPAL, Problem, read_records
+from sealstream.transcripts.events import DEFAULT_PRINCIPAL
+from sealstream.transcripts.located import Problem
+from sealstream.transcripts.records import read_records
 from sealstream.trust.dsse import Envelope
 from sealstream.trust.trust_file import Trust
 from sealstream.trust.verifier import Failure, Verification, Verifier
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 def verify_files(
@@ -36,7 +38,7 @@ def verify_files(
         if problem.is_error:
             verifier.fail(problem.place, None, "malformed", problem.message)
         else:
-            log.warning("%s", problem)
+            _log.warning("%s", problem)
 
     for record, place in read_records(paths, principal=principal, mask=mask, end_runs=False, report=report):
         if isinstance(record, Atom | UnsignedAtom | Intent | Envelope):

@@ -16,8 +16,6 @@ from sealstream.transcripts.reader import FileReader
 from sealstream.transcripts.runs import Runs
 from sealstream.transcripts.sources import STANDARD_INPUT, chunks_of, files_under, logs_among, name_of
 
-__all__ = ["DEFAULT_PRINCIPAL", "Located", "Problem", "read_records"]
-
 
 def read_records(
     paths: Iterable[str | Path] | str | Path,

@@ -10,7 +10,7 @@ from sealstream.errors import FileError, SettingsError
 from sealstream.trust.keys import Key, load_public_key
 from sealstream.trust.public_key import parse_key
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 _is_name = re.compile(r"\w[\w.@+-]{0,99}").fullmatch
 
@@ -53,7 +53,7 @@ class Keyring:
                 if not os.path.lexists(path):
                     raise
             else:
-                log.info("made the key %s", path)
+                _log.info("made the key %s", path)
         return Key.load(path)
 
     def paths(self) -> list[Path]:

@@ -14,7 +14,7 @@ from sealstream.files import read_text
 from sealstream.model.atom import KEY_BYTES, SIGNATURE_BYTES
 from sealstream.trust.public_key import key_text
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 class Key:
@@ -37,7 +37,7 @@ class Key:
         if not isinstance(key, Key):
             raise FileError(f"{path}: holds a public key, but signing needs the private one")
         if os.name == "posix" and path.stat().st_mode & stat.S_IROTH:
-            log.warning("%s: every user can read this private key; give it mode 600", path)
+            _log.warning("%s: every user can read this private key; give it mode 600", path)
         return key
 
     @property

@@ -6,7 +6,7 @@ from pathlib import Path
 from sealstream.errors import FileError
 from sealstream.trust.trust_file import Trust
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 class ReloadingTrust:
@@ -25,9 +25,9 @@ class ReloadingTrust:
             try:
                 self._trust = Trust.load(self._path)
             except FileError as error:
-                log.error("%s; the last good trust file stays in force", error)
+                _log.error("%s; the last good trust file stays in force", error)
             else:
-                log.info("%s: read again", self._path)
+                _log.info("%s: read again", self._path)
         return self._trust
 
     def _stamp_now(self) -> tuple[int, ...] | None:

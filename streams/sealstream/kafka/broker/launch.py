@@ -11,7 +11,7 @@ from typing import Protocol
 
 from sealstream.errors import BrokerError
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 # From 4.3 on, a commit can skip its markers while a partition has no leader (KAFKA-20734).
 KAFKA_VERSION = "4.2.2"
@@ -68,7 +68,7 @@ class Java:
                 self._download()
 
     def _download(self) -> None:
-        log.info("fetching Kafka %s into %s, once", KAFKA_VERSION, self._jars)
+        _log.info("fetching Kafka %s into %s, once", KAFKA_VERSION, self._jars)
         with tempfile.TemporaryDirectory(dir=self._jars.parent) as scratch:
             Path(scratch, "pom.xml").write_text(_POM)
             _fetch("mvn", "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=jars", folder=scratch)
@@ -95,7 +95,7 @@ class Docker:
 
     def prepare(self) -> None:
         if not _answer("docker", "image", "inspect", IMAGE):
-            log.info("fetching %s, once", IMAGE)
+            _log.info("fetching %s, once", IMAGE)
             _fetch("docker", "pull", "--quiet", IMAGE)
 
     def shell(self, folder: Path, port: int) -> list[str]:

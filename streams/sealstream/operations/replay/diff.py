@@ -19,7 +19,7 @@ from sealstream.model.intent import SealedIntent
 from sealstream.model.position import Position
 from sealstream.operations.journal import Progress, fold_through
 from sealstream.operations.lanes import all_lanes, read_positions
-from sealstream.operations.replay.published import Publication, Published, read_published
+from sealstream.operations.replay.published import Publication, Publications, read_published
 from sealstream.operations.replay.selection import EVERYTHING, Selection, Stretch, stretches
 
 Kind = Literal["same", "pending", "missing", "extra", "changed"]
@@ -63,7 +63,7 @@ def compare_replay(
                     yield Comparison("extra", _place(extra), None, extra.intent)
 
 
-def _compare(stretch: Stretch, position: Position, published: Published) -> Iterator[Comparison]:
+def _compare(stretch: Stretch, position: Position, published: Publications) -> Iterator[Comparison]:
     for record, outcomes in fold_through(Fold(stretch.settings), stretch.records):
         for number, outcome in enumerate(outcomes):
             if not isinstance(outcome, Sealed):

@@ -31,7 +31,7 @@ class Publication(NamedTuple):
             return None
 
 
-class Published:
+class Publications:
     """A replayed intent's counterpart is the record with the same run and ordinal."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
@@ -54,14 +54,14 @@ class Published:
 
 
 @contextlib.contextmanager
-def read_published(reader: Reader, selection: Selection = EVERYTHING) -> Iterator[Published]:
+def read_published(reader: Reader, selection: Selection = EVERYTHING) -> Iterator[Publications]:
     """All that is written by now. It waits for open transactions, since committed records can stand behind them."""
     try:
         with contextlib.closing(sqlite3.connect("")) as database:  # no name: a private file that is never left behind
             database.execute("CREATE TABLE published (slot, number, place, time, value)")
             database.executemany("INSERT INTO published VALUES (?, ?, ?, ?, ?)", _rows(reader, selection))
             database.execute("CREATE INDEX by_slot ON published (slot)")
-            yield Published(database)
+            yield Publications(database)
     except sqlite3.OperationalError as error:
         raise FileError(f"cannot set the published intents aside: {error}; point TMPDIR at a larger disk") from error
 

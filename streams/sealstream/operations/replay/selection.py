@@ -14,7 +14,7 @@ from sealstream.model.ids import RunId
 from sealstream.model.journal import FoldSettings, RunEvents
 from sealstream.operations.journal import Journalled, Progress, first_settings, read_journal
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 class Selection(Struct, frozen=True, kw_only=True):
@@ -84,7 +84,7 @@ def stretches(
         if settings := first_settings(reader, partition, ends[partition]):
             yield Stretch(partition, settings, chosen, records(partition, done))
         elif ends[partition]:
-            log.warning("no sealer has read journal partition %d yet, so it has no settings to fold by", partition)
+            _log.warning("no sealer has read journal partition %d yet, so it has no settings to fold by", partition)
         done += stops[partition]
 
 

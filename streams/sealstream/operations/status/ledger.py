@@ -53,14 +53,14 @@ def _passed_on(positions: Iterable[Position]) -> int:
 
 def read_snapshots(reader: Reader, stage: str, partition: int, end: int) -> Snapshots:
     """A save ends with its head. What follows the last head is left out, as `end` may fall inside a transaction."""
-    snapshots, head_key, unsealed = Snapshots(stage), f"{stage}/head".encode(), []
+    snapshots, head_key, pending = Snapshots(stage), f"{stage}/head".encode(), []
     for record in reader.read("state", partition, end=end):
         if (record.key or b"").startswith(stage.encode()):
-            unsealed.append(record)
+            pending.append(record)
         if record.key == head_key:
-            for each in unsealed:
+            for each in pending:
                 snapshots.read(each.key, each.value)
-            unsealed = []
+            pending = []
     return snapshots
 
 
