@@ -10,7 +10,7 @@ from typing import Any
 
 from sealstream.transcripts.formats import importer_for
 from sealstream.transcripts.patch import patch_edits
-from sealstream.transcripts.shell import shell_edits
+from sealstream.transcripts.shell.edits import shell_edits
 
 SIZE = 5_000
 WORST_RATIO = 30

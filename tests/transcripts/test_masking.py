@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sealstream.model.codec import encode_json
-from sealstream.transcripts.masking import mask
+from sealstream.transcripts.masking.mask import mask
 from tests.support.claude_log import atoms, call, calls, edit, edited, imported, messages, result, user
 
 RANDOM = "a1B2" * 9

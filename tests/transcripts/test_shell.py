@@ -5,7 +5,7 @@ import pytest
 
 from sealstream.errors import TooLarge
 from sealstream.transcripts.events import Edit, Replacement
-from sealstream.transcripts.shell import MAX_FILES, shell_edits
+from sealstream.transcripts.shell.edits import MAX_FILES, shell_edits
 from tests.support.agent_logs import HEREDOC, PATCH
 
 WRITES = [

@@ -8,11 +8,11 @@ from sealstream.model.atom import Provenance, UnsignedAtom
 from sealstream.model.entry import Message, RunEnd, ToolCall
 from sealstream.model.excerpt import check_size
 from sealstream.model.ids import RunId
-from sealstream.transcripts import masking
 from sealstream.transcripts.events import Call, Text
 from sealstream.transcripts.goal_hints import REQUEST_CHARACTERS, goal_hint
+from sealstream.transcripts.masking.mask import mask as hide_secrets
+from sealstream.transcripts.masking.names import is_env_file
 from sealstream.transcripts.ops import ops_of, split
-from sealstream.transcripts.secret_names import is_env_file
 from sealstream.transcripts.spelling import relative_path, timestamp_of, well_formed
 
 NO_TIME = "1970-01-01T00:00:00Z"
@@ -137,7 +137,7 @@ class Recorder:
         return text and self._mask(text[: characters + _MASK_MARGIN], "")[:characters]
 
     def _mask(self, text: str, path: str) -> str:
-        return well_formed(masking.mask(text, path) if self._masks else text)
+        return well_formed(hide_secrets(text, path) if self._masks else text)
 
 
 def _name(field: str, name: str) -> str:

@@ -11,7 +11,7 @@ from sealstream.model.ids import RunId
 from sealstream.transcripts.events import Call, Edit, Replacement, Result, Time
 from sealstream.transcripts.gist import command_gist, todo_gist
 from sealstream.transcripts.patch import patch_edits
-from sealstream.transcripts.shell import shell_edits
+from sealstream.transcripts.shell.edits import shell_edits
 
 Arguments = dict[str, Any]
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sealstream.transcripts.patch import patch_edits
-from sealstream.transcripts.shell import shell_edits
+from sealstream.transcripts.shell.edits import shell_edits
 from tests.support.agent_logs import LOGS, import_bytes, import_leniently, imported
 
 fuzz = settings(derandomize=True, deadline=None, database=None, max_examples=int(os.environ.get("FUZZ_EXAMPLES", 60)))

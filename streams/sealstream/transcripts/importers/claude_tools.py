@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from sealstream.transcripts.events import Edit, Replacement
 from sealstream.transcripts.gist import command_gist, todo_gist
-from sealstream.transcripts.shell import shell_edits
+from sealstream.transcripts.shell.edits import shell_edits
 
 _PATH_KEYS = ("file_path", "notebook_path", "path")
 _GIST_KEYS = ("subject", "status", "description", "plan", "pattern", "query", "url", "skill", "args", "prompt")

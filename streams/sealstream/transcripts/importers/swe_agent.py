@@ -13,7 +13,7 @@ from sealstream.model.ids import RunId
 from sealstream.transcripts.content import Content, task_in, text_of
 from sealstream.transcripts.events import Call, Edit, Event, Importer, Replacement, Result, Text
 from sealstream.transcripts.naming import CallIds, derived_run
-from sealstream.transcripts.shell_syntax import commands
+from sealstream.transcripts.shell.syntax import commands
 from sealstream.transcripts.tools import Invocation
 
 _WINDOW_EDITORS = ("create", "edit", "insert")

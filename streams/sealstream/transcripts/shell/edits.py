@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from sealstream.errors import TooLarge
 from sealstream.transcripts.events import Edit, Replacement
 from sealstream.transcripts.patch import BEGIN_PATCH, patch_edits
-from sealstream.transcripts.sed import in_place_edit
-from sealstream.transcripts.shell_syntax import Command, Output, commands, unescape
+from sealstream.transcripts.shell.sed import in_place_edit
+from sealstream.transcripts.shell.syntax import Command, Output, commands, unescape
 
 # These keep the edits' size in proportion to the command's.
 MAX_FILES = 256

@@ -1,12 +1,12 @@
 """Hides secrets behind asterisks, one for each character, so that offsets stay true.
 
-Masked text is hashed into ids, so the rules in `secret_shapes` and `secret_names` are frozen as version 1: a better
+Masked text is hashed into ids, so the rules in `shapes.py` and `names.py` are frozen as version 1: a better
 rule belongs in a new version. Each pattern starts at a literal and gives back little or nothing of what it took, which
 keeps the time linear.
 """
 
-from sealstream.transcripts.secret_names import named_secrets
-from sealstream.transcripts.secret_shapes import shaped_secrets
+from sealstream.transcripts.masking.names import named_secrets
+from sealstream.transcripts.masking.shapes import shaped_secrets
 
 VERSION = 1
 

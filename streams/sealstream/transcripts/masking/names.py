@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from sealstream.transcripts.secret_shapes import Span
+from sealstream.transcripts.masking.shapes import Span
 
 # The patterns run on lower-cased text, from a telling word in a name to the end of its value.
 _WORDS = (b"pass", b"pwd", b"secret", b"token", b"key", b"credentials", b"auth", b"sig")

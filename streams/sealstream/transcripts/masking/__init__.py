@@ -1,0 +1,1 @@
+"""Finds secrets, and hides them before a text is hashed."""

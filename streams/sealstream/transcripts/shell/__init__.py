@@ -1,0 +1,1 @@
+"""Reads shell commands for the edits that they make. Nothing is run."""
