@@ -1,5 +1,4 @@
 import pickle
-import secrets
 
 import pytest
 from rich.pretty import pretty_repr
@@ -10,7 +9,7 @@ from sealstream.kafka.connection import Connection
 from sealstream.kafka.properties import read_properties
 from tests.support.secure_broker import PASSWORD, USER, token_endpoint
 
-SECRET = secrets.token_hex(8)
+SECRET = "-".join(["not", "a", "real", "one"])
 LOGIN = {"security.protocol": "sasl_ssl", "sasl.mechanisms": "PLAIN", "sasl.username": "ann", "sasl.password": SECRET}
 TLS = {"security.protocol": "SSL"}
 
