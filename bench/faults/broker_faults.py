@@ -1,4 +1,4 @@
-"""Faults of brokers, which strike every rig on them. Each returns the seconds until the last has resumed."""
+"""Faults of brokers. Each returns the seconds to resume, or raises `Hang`."""
 
 import time
 
@@ -10,41 +10,35 @@ from sealstream.kafka.broker.node import Broker
 GROUPS, TRANSACTIONS = "__consumer_offsets", "__transaction_state"
 
 
-def restart(nodes: list[Broker], rigs: list[Rig]) -> float:
+def restart(nodes: list[Broker], rig: Rig) -> float:
     nodes[0].stop()
     nodes[0].start()
-    return _resume(rigs)
+    return rig.resume()
 
 
-def crash(nodes: list[Broker], rigs: list[Rig]) -> float:
+def crash(nodes: list[Broker], rig: Rig) -> float:
     nodes[0].kill()
     nodes[0].start()
-    return _resume(rigs)
+    return rig.resume()
 
 
-def outage(nodes: list[Broker], rigs: list[Rig]) -> float:
+def outage(nodes: list[Broker], rig: Rig) -> float:
     """It lasts longer than the idle time, which is longer than the transaction timeout."""
     nodes[0].kill()
-    time.sleep(rigs[0].pace.idle)
+    time.sleep(rig.pace.idle)
     nodes[0].start()
-    return _resume(rigs)
+    return rig.resume()
 
 
-def lose_leader(topic: str, nodes: list[Broker], rigs: list[Rig]) -> float:
+def lose_leader(topic: str, nodes: list[Broker], rig: Rig) -> float:
     """kill -9 the leader of a topic's first partition. The time is taken while that node is still down."""
-    rig = rigs[0]
     name = topic if topic in (GROUPS, TRANSACTIONS) else rig.topics.name(topic)
     node = nodes[rig.topics.partitions()[name][0].leader - 1]
     node.kill()
-    seconds = _resume(rigs)
+    seconds = rig.resume()
     node.start()
     wait_for(lambda: _is_whole(rig, len(nodes)), "the node to catch up", every=0.5)
     return seconds
-
-
-def _resume(rigs: list[Rig]) -> float:
-    since, probes = time.monotonic(), [rig.load.probe() for rig in rigs]
-    return max(rig.wait_until_sealed(atoms) for rig, atoms in zip(rigs, probes, strict=True)) - since
 
 
 def _is_whole(rig: Rig, size: int) -> bool:

@@ -1,6 +1,7 @@
 """Deals the planned faults to rigs on brokers of its own, then has the checker judge each rig."""
 
 import contextlib
+import os
 import random
 import time
 from collections import deque
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 from bench.faults.checker import Anomaly
 from bench.faults.plan import KINDS, OPENING, Kind
@@ -18,6 +20,7 @@ from sealstream.kafka.broker.node import Broker
 
 # The cleaner wipes its whole buffer for each partition that it compacts.
 _BROKER = {"log.cleaner.backoff.ms": "2000", "log.cleaner.dedupe.buffer.size": str(2 << 20)}
+_JAVA_OPTIONS = "-XX:TieredStopAtLevel=1"  # these brokers live too briefly to repay the optimizing compiler
 _FILLER = KINDS[0]
 
 
@@ -43,14 +46,13 @@ class Campaign:
 
     def run(self) -> Report:
         abandoned.clear()
-        if self._deck("cluster"):
-            with self._rigs(Broker.cluster(3, _BROKER), ["cluster"]) as (nodes, rigs):
-                self._strike_brokers(self._deck("cluster"), nodes, rigs)
-        if self._deck("broker") or self._deck("rig") or not self._deck("cluster"):
-            prefixes = [f"rig{number}" for number in range(self._plan.rigs)]
-            with self._rigs([Broker(properties=_BROKER)], prefixes) as (nodes, rigs):
-                self._strike_brokers(self._deck("broker"), nodes, rigs)
-                deck = self._deck("rig")
+        for scope, size in ("cluster", 3), ("broker", 1):
+            if deck := self._deck(scope):
+                with _brokers(size) as nodes, self._rigs(nodes, [scope]) as (rig,):
+                    while deck and rig not in self._hung:
+                        self._strike(deck.popleft(), rig, nodes)
+        if (deck := self._deck("rig")) or not self.report.atoms:
+            with _brokers(1) as nodes, self._rigs(nodes, [f"rig{n}" for n in range(self._plan.rigs)]) as rigs:
                 _on_each(rigs, lambda rig: self._work_through(deck, rig, rigs))
         return self.report
 
@@ -59,27 +61,20 @@ class Campaign:
         return deque(random.Random(self._seed).sample(kinds, len(kinds)))
 
     @contextlib.contextmanager
-    def _rigs(self, nodes: list[Broker], prefixes: list[str]) -> Iterator[tuple[list[Broker], list[Rig]]]:
+    def _rigs(self, nodes: list[Broker], prefixes: list[str]) -> Iterator[list[Rig]]:
+        servers, report = ",".join(node.bootstrap_servers for node in nodes), self.report
         with contextlib.ExitStack() as stack:
-            for node in nodes:
-                stack.callback(node.close)
-            Broker.start_all(nodes)
-            servers = ",".join(node.bootstrap_servers for node in nodes)
-            rigs = [
-                stack.enter_context(Rig(servers, each, self._folder, self._seed, self._plan.pace)) for each in prefixes
-            ]
-            _on_each(rigs, lambda rig: self._strike(OPENING, [rig], rig))
-            yield nodes, rigs
-            _on_each(rigs, lambda rig: self.report.anomalies.extend(rig.finish()))
+            rigs = [Rig(servers, prefix, self._folder, self._seed, self._plan.pace) for prefix in prefixes]
+            _on_each(rigs, Rig.create_topics)
             for rig in rigs:
-                self.report.atoms += rig.atoms
-                self.report.intents += len(rig.history.intents)
-                self.report.rejected += len(rig.history.rejected)
-
-    def _strike_brokers(self, deck: deque[Kind], nodes: list[Broker], rigs: list[Rig]) -> None:
-        for kind in deck:
-            if not self._hung.intersection(rigs):
-                self._strike(kind, rigs, nodes, rigs)
+                stack.enter_context(rig)
+            _on_each(rigs, lambda rig: self._strike(OPENING, rig))
+            yield rigs
+            _on_each(rigs, lambda rig: report.anomalies.extend(rig.finish()))
+        for rig in rigs:
+            report.atoms += rig.atoms
+            report.intents += len(rig.history.intents)
+            report.rejected += len(rig.history.rejected)
 
     def _work_through(self, deck: deque[Kind], rig: Rig, rigs: list[Rig]) -> None:
         plan, report = self._plan, self.report
@@ -91,27 +86,36 @@ class Campaign:
                 if report.faults >= plan.least_faults and atoms >= plan.least_atoms:
                     return
                 kind = _FILLER
-            self._strike(kind, [rig], rig)
+            self._strike(kind, rig)
 
-    def _strike(self, kind: Kind, rigs: list[Rig], *arguments: object) -> None:
-        started, place = time.monotonic(), ", ".join(rig.connection.prefix for rig in rigs)
+    def _strike(self, kind: Kind, rig: Rig, *nodes: list[Broker]) -> None:
+        started, prefix = time.monotonic(), rig.connection.prefix
         try:
             try:
-                seconds = kind.strike(*arguments)
+                seconds = kind.strike(*nodes, rig)
                 self.report.seconds[kind.name].append(seconds)
                 outcome = f"resumed in {seconds:.1f} s"
             except Misfire as misfire:
                 self.report.misfires.append(f"{kind.name}: {misfire}")
                 outcome = str(misfire)
-            for rig in rigs:
-                rig.settle()
+            rig.settle()
         except Hang as hang:
-            self._hung.update(rigs)
-            self.report.anomalies.append(Anomaly("hang", f"{kind.name} in {place}: {hang}"))
+            self._hung.add(rig)
+            self.report.anomalies.append(Anomaly("hang", f"{kind.name} in {prefix}: {hang}"))
             outcome = f"HANG: {hang}"
-        self._tell(
-            f"{self.report.faults:3} {place}: {kind.name}: {outcome} ({time.monotonic() - started:.0f} s in all)"
-        )
+        took = time.monotonic() - started
+        self._tell(f"{self.report.faults:3} {prefix}: {kind.name}: {outcome} ({took:.0f} s in all)")
+
+
+@contextlib.contextmanager
+def _brokers(size: int) -> Iterator[list[Broker]]:
+    nodes = Broker.cluster(size, _BROKER)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, JDK_JAVA_OPTIONS=_JAVA_OPTIONS))
+        for node in nodes:
+            stack.callback(node.close)
+        Broker.start_all(nodes)
+        yield nodes
 
 
 def _on_each(rigs: list[Rig], job: Callable[[Rig], None]) -> None:

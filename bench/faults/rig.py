@@ -46,7 +46,6 @@ class Rig:
         self._threads = [threading.Thread(target=job, args=[self._stop]) for job in (self.load.feed, self.watch.follow)]
 
     def __enter__(self) -> Self:
-        self.create_topics()
         for thread in self._threads:
             thread.start()
         return self

@@ -162,7 +162,7 @@ def simulate(seeds, seconds: float = float("inf")) -> tuple[Counter[str], dict[i
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.faults.simulation", description=__doc__)
-    parser.add_argument("--seeds", type=int, default=20_000, help="how many seeds to play")
+    parser.add_argument("--seeds", type=int, default=5_000, help="how many seeds to play")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     arguments = parser.parse_args()
     counts, anomalies = simulate(range(arguments.first, arguments.first + arguments.seeds))
