@@ -24,6 +24,7 @@ CHUNK_BYTES = 512_000
 StateRecord = tuple[bytes, bytes | None]
 
 _VERSION_BYTE = bytes((VERSION,))
+_FIRST_PRINTABLE = 0x20  # a value that starts with text is no later version, only rubbish
 _FIRST_CHUNK = b"/0"
 _encode = msgspec.msgpack.Encoder().encode
 _decode_run = msgspec.msgpack.Decoder(PackedRun).decode
@@ -75,7 +76,7 @@ class Snapshots:
         self._values, self._checksums, self._checksum = {}, {}, 0
 
     def save(self, fold: Fold, offset: int) -> list[StateRecord]:
-        """The records to write, all in one transaction, for what has changed. `offset` is the next to fold."""
+        """The records to write, with the head last, for what has changed. `offset` is the next to fold."""
         records: dict[bytes, bytes | None] = dict.fromkeys(self._stale)
         self._stale = set()
         for packed in fold.changed_runs():
@@ -101,13 +102,12 @@ class Snapshots:
         value = self._values.pop(self._head_key, None)
         if value is None:
             return None
+        if VERSION < value[0] < _FIRST_PRINTABLE:
+            raise StorageError(f"the state topic has snapshots of version {value[0]}, which need a later release")
         try:
-            head = msgspec.msgpack.decode(value[1:], type=_Head)
+            return msgspec.msgpack.decode(value[1:], type=_Head)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return None
-        if value[0] != VERSION:
-            raise StorageError(f"the snapshots are of version {value[0]}, which needs a later release")
-        return head
 
     def _read_run(self, first_key: bytes) -> PackedRun:
         keys = takewhile(self._values.__contains__, _chunk_keys(first_key.removesuffix(_FIRST_CHUNK)))

@@ -12,11 +12,10 @@ from kafka.errors import OffsetOutOfRangeError
 from sealstream.errors import BrokerError
 from sealstream.kafka.clients import broker_errors, open_consumer, retrying
 from sealstream.kafka.connection import Connection
+from sealstream.kafka.offsets import covering_ranges
 
 # A wait for records that will never come ends only with the poll, and holds up the next request on its socket.
 _POLL_MS = 10
-# Offsets closer than this are fetched in one pass, and others by a seek.
-_NEAR = 500
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -154,12 +153,3 @@ class Reader:
 
 def _by_number(offsets: dict[TopicPartition, int]) -> dict[int, int]:
     return {source.partition: offset for source, offset in sorted(offsets.items())}
-
-
-def covering_ranges(offsets: Iterable[int]) -> list[range]:
-    """A range for each group of near offsets, to be read in one pass."""
-    ranges: list[range] = []
-    for offset in sorted(offsets):
-        start = ranges.pop().start if ranges and offset - ranges[-1].stop < _NEAR else offset
-        ranges.append(range(start, offset + 1))
-    return ranges

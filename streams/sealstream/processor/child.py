@@ -15,7 +15,7 @@ _COMPLAINT_SECONDS = 60  # an outage gives the same failure every few seconds
 _FIRST_PAUSE_SECONDS = 0.2
 _LONGEST_PAUSE_SECONDS = 3
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 _context = multiprocessing.get_context("forkserver")
 
@@ -54,7 +54,7 @@ class Child:
             self.process = _context.Process(target=_run, args=(self._orders, far_end), name=self.name)
             self.process.start()
             far_end.close()
-            log.debug("process %s has id %s", self.name, self.process.pid)
+            _log.debug("process %s has id %s", self.name, self.process.pid)
             self._well_at, self._failure = now, None
         elif self.process and now - self._well_at > _KILL_SECONDS:
             self._failure = Failure(f"made no progress for {_KILL_SECONDS} s", lasting=False)
@@ -95,7 +95,7 @@ class Child:
             raise SealstreamError(self._failure.message)
         complaint = self._failure.message if self._failure else f"ended with status {status}"
         if complaint != self._complaint or time.monotonic() - self._complained_at > _COMPLAINT_SECONDS:
-            log.warning("process %s %s; starting it again", self.name, complaint)
+            _log.warning("process %s %s; starting it again", self.name, complaint)
             self._complaint, self._complained_at = complaint, time.monotonic()
         self.restarts += 1
         self._start_at = time.monotonic() + self._pause

@@ -19,6 +19,7 @@ from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 
+from sealstream.kafka.topics_guard import INPUTS
 from sealstream.processor.clients import aiokafka_options
 from sealstream.processor.lane import Lane
 from sealstream.processor.logs import METADATA_AGE_MS
@@ -117,7 +118,7 @@ class _BatchConsumer(driver.Consumer):
             await self.seek_wait(cast(dict[TP, int], assignment.starts))
             self._reading = assignment
             self._batches: Counter[TopicPartition] = Counter()
-            self._pacer = Pacer([runner.connection.topic(name) for name in ("atoms", "tool-calls")])
+            self._pacer = Pacer([runner.connection.topic(name) for name in INPUTS])
         wanted = lanes.keys() - self._pacer.held_back({source for source, lane in lanes.items() if lane.unfetched})
         fetched, progress = await self.group_thread.fetch(wanted)
         for source, lane in lanes.items():

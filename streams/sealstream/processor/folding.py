@@ -22,6 +22,7 @@ from sealstream.model.journal import SETTINGS_KEY, FoldSettings, JournalRecord, 
 from sealstream.model.position import Position
 from sealstream.processor import metrics
 from sealstream.processor.lane import Lane, Output
+from sealstream.processor.logs import place_of
 
 _OUTCOME_BYTES_A_COMMIT = 8_000_000
 _LEAST_OUTCOME_BYTES = 16_000  # which makes at most 500 outcomes a commit
@@ -30,7 +31,7 @@ _RECORDS_A_TURN = 50  # before other lanes' commits get the event loop
 _SNAPSHOT_SECONDS = 10
 _WORK_PER_SNAPSHOT = 15  # snapshots take at most one part in this many of the time, however large the runs
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 class _Unpublished(NamedTuple):
@@ -77,7 +78,7 @@ class FoldingStage(ABC):
             self.fold, self._next_offset = restored
             self._saved_offset = self._next_offset
         elif self._snapshots.damaged:
-            log.warning("the %s's snapshots for %s are not whole; folding the journal again", self.name, lane)
+            _log.warning("the %s's snapshots for %s are not whole; folding the journal again", self.name, lane)
         extent = await lane.logs.extent(lane.source)
         if self._next_offset < extent.start or self._position.offset > extent.stop:
             raise StorageError(f"{lane} has lost records that the {self.name} needs; restore it, or use a new prefix")
@@ -120,7 +121,7 @@ class FoldingStage(ABC):
             await asyncio.sleep(1)
 
     def _decode(self, record: ConsumerRecord) -> JournalRecord:
-        return decode_journal(record.value, f"{record.topic} partition {record.partition} offset {record.offset}")
+        return decode_journal(record.value, place_of(record))
 
     def _fold(self, record: ConsumerRecord) -> list[_Unpublished]:
         outcomes = self.apply(record, self._decode(record))
@@ -166,7 +167,7 @@ class FoldingStage(ABC):
         if self._recovering_since is not None and self._next_offset >= self._position.offset:
             seconds, self._recovering_since = time.monotonic() - self._recovering_since, None
             metrics.RECOVERY.labels(self.name).observe(seconds)
-            log.debug("the %s recovered %s in %.2f s", self.name, self.lane, seconds)
+            _log.debug("the %s recovered %s in %.2f s", self.name, self.lane, seconds)
 
 
 def _size_of(outcome: Outcome) -> int:

@@ -23,7 +23,7 @@ from sealstream.trust.trust_file import Trust
 _PACK_BYTES = 500_000  # of input for one journal record; an excerpt is hardly larger than its original
 _RECORDS_A_TURN = 200  # before other lanes' commits get the event loop
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 Admit = Callable[[ConsumerRecord, Trust | None], tuple[RunId, AtomExcerpt | EntryExcerpt]]
 
@@ -94,7 +94,7 @@ class Intake:
     async def _report_expired(self, position: Position, start: int) -> None:
         lane = self._lane
         detail = f"offsets {position.offset} to {start - 1} of {lane} expired before they were read"
-        log.error("%s; what they held must be published again", detail)
+        _log.error("%s; what they held must be published again", detail)
         await lane.commit(
             [rejection(lane, lane.source, position.offset, None, "expired", detail)],
             replace(position, offset=start),

@@ -20,7 +20,7 @@ BATCH_SECONDS = 20  # after this long, the rest of a batch is labelled locally
 FAILURES_BEFORE_REST = 5
 REST_SECONDS = 30
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 class LabellerPool:
@@ -73,5 +73,5 @@ class LabellerPool:
         self._failures = self._failures + 1 if failed else 0
         if self._failures >= FAILURES_BEFORE_REST:
             if self._resting_until <= time.monotonic():
-                log.warning("the chat model keeps failing; labels are local for the next %d s", REST_SECONDS)
+                _log.warning("the chat model keeps failing; labels are local for the next %d s", REST_SECONDS)
             self._resting_until = time.monotonic() + REST_SECONDS

@@ -25,7 +25,7 @@ from sealstream.errors import StorageError
 from sealstream.kafka.connection import Connection
 from sealstream.model.position import Position, decode_position, encode_position, lane_name
 from sealstream.processor.clients import aiokafka_options
-from sealstream.processor.logs import Logs
+from sealstream.processor.logs import Logs, place_of
 
 TRANSACTION_SECONDS = 10
 
@@ -108,8 +108,7 @@ class Lane:
         await self._producer.start()
         record = await self.logs.latest(self.beside("positions"), self._name.encode())
         if record and record.value:
-            place = f"{record.topic} partition {record.partition} offset {record.offset}"
-            self.position = decode_position(record.value, place)
+            self.position = decode_position(record.value, place_of(record))
 
     async def close(self) -> None:
         await self._producer.stop()
@@ -161,6 +160,6 @@ class Lane:
         self.position, self.busy_since = position, time.monotonic()
 
 
-@functools.lru_cache(maxsize=16_384)  # murmur2 is pure Python
+@functools.lru_cache(maxsize=16_384)  # murmur2 is pure Python; aiokafka's spares the process a second client library
 def _hash_of(key: bytes) -> int:
     return int(murmur2(key)) & 0x7FFFFFFF

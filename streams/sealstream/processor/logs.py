@@ -7,6 +7,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from sealstream.errors import BrokerError, StorageError
 from sealstream.kafka.connection import Connection
+from sealstream.kafka.offsets import covering_ranges
 from sealstream.kafka.topics_guard import SETTINGS as TOPICS
 from sealstream.processor.clients import aiokafka_options
 
@@ -14,7 +15,6 @@ METADATA_AGE_MS = 10_000  # how soon a partition added to an input topic is noti
 
 _POLL_MS = 10
 _FIRST_LOOK_BACK = 256
-_NEAR = 500  # offsets closer than this are fetched in one pass
 
 
 class Logs:
@@ -96,13 +96,9 @@ class Logs:
     async def fetch(self, partition: TopicPartition, offsets: set[int]) -> dict[int, ConsumerRecord]:
         """The records at these offsets, but for those that have expired."""
         extent = await self.extent(partition)
-        stretches: list[range] = []
-        for offset in sorted(filter(extent.__contains__, offsets)):
-            start = stretches.pop().start if stretches and offset - stretches[-1].stop < _NEAR else offset
-            stretches.append(range(start, offset + 1))
         return {
             record.offset: record
-            for stretch in stretches
+            for stretch in covering_ranges(filter(extent.__contains__, offsets))
             async for record in self.read(partition, stretch)
             if record.offset in offsets
         }
@@ -113,3 +109,7 @@ class Logs:
         )
         await reader.start()
         return reader
+
+
+def place_of(record: ConsumerRecord) -> str:
+    return f"{record.topic} partition {record.partition} offset {record.offset}"

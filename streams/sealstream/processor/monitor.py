@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from sealstream.errors import SealstreamError
 from sealstream.processor.child import Child
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
@@ -26,7 +26,7 @@ def serve_monitor(host: str, port: int, children: list[Child]) -> Iterator[None]
         raise SealstreamError(
             f"cannot serve metrics on {host}:{port}: {error.strerror}; choose another --metrics-port, or 0 for any"
         ) from error
-    log.info("metrics and health checks are on %s port %d", host, server.server_address[1])
+    _log.info("metrics and health checks are on %s port %d", host, server.server_address[1])
     threading.Thread(target=server.serve_forever, daemon=True).start()
     with server:
         try:

@@ -16,6 +16,7 @@ import uvloop
 from aiokafka.errors import ProducerFenced
 
 from sealstream.errors import FileError, SealstreamError, SettingsError, StorageError
+from sealstream.kafka.connection import group_of
 from sealstream.processor import metrics
 from sealstream.processor.edge import App
 from sealstream.processor.intake import Intake, admit_atom, admit_entry
@@ -33,7 +34,7 @@ _START_SECONDS = 20
 _LABELLER_NICENESS = 10
 _ALLOCATIONS_A_COLLECTION = 100_000  # Python's 700 has the collector walk the fold's state again and again
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 def run_process(orders: Orders, pipe: Pipe) -> None:
@@ -79,7 +80,7 @@ class _Process(logging.Handler):
 
     async def _start(self) -> App:
         connection = self._settings.connection
-        group = f"{connection.prefix}-labeller" if "labeller" in self._stages else connection.prefix
+        group = group_of(connection, self._stages[0])
         logs = Logs(connection, group, self._journal_partitions)
         await logs.start()
         app = self._app = App(Runner(connection, group, logs, self._stage_makers(logs), self._fail))
@@ -128,7 +129,7 @@ class _Process(logging.Handler):
         return list(metrics.REGISTRY.collect())
 
     def _fail(self, doing: str, error: BaseException) -> NoReturn:
-        log.debug("could not %s", doing, exc_info=error)
+        _log.debug("could not %s", doing, exc_info=error)
         lasting = isinstance(error, StorageError | SettingsError | FileError)
         self._send(Failure(str(error) if lasting else f"could not {doing}: {_cause(error)}", lasting))
         self._exit(1)

@@ -19,7 +19,7 @@ STALL_SECONDS = 60
 
 _OPEN_SECONDS = 300
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 Fail = Callable[[str, BaseException], NoReturn]
 
@@ -80,7 +80,7 @@ class Runner:
             lane = assignment.lanes[source] = Lane(source, self.group, self.connection, self._logs, self._changed)
             assignment.stages[source] = self.topics[source.topic](lane)
         assignment.tasks = [asyncio.create_task(self._drive(assignment, source)) for source in assignment.lanes]
-        log.info("assigned %d partitions", len(partitions))
+        _log.info("assigned %d partitions", len(partitions))
 
     async def revoke(self) -> None:
         assignment, self.assignment = self.assignment, None

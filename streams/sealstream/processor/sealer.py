@@ -16,7 +16,6 @@ from sealstream.model.ids import RunId
 from sealstream.model.intent import SealedIntent, Verdict
 from sealstream.model.journal import (
     SETTINGS_KEY,
-    AtomExcerpt,
     FoldSettings,
     JournalRecord,
     Ruling,
@@ -24,6 +23,7 @@ from sealstream.model.journal import (
     Tick,
     encode_journal,
     journal_key,
+    topic_of,
 )
 from sealstream.model.position import Position
 from sealstream.processor import metrics
@@ -35,7 +35,7 @@ from sealstream.processor.verdicts import Verdicts
 from sealstream.trust.dsse import sign_header
 from sealstream.trust.keys import Key
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 class Sealer(FoldingStage):
@@ -107,7 +107,7 @@ class Sealer(FoldingStage):
     def _catch_up(self) -> None:
         self._inherited_end, self._ticked_at = None, time.monotonic()
         if self.fold.settings != self._settings:
-            log.warning(
+            _log.warning(
                 "%s had %s; this worker sets %s. Runs under way keep their gap and budget",
                 self.lane,
                 self.fold.settings,
@@ -139,8 +139,7 @@ class Sealer(FoldingStage):
         lane = self.lane
         by_source: dict[TopicPartition, list[Rejection]] = defaultdict(list)
         for each in rejections:
-            topic = "atoms" if isinstance(each.record, AtomExcerpt) else "tool-calls"
-            by_source[TopicPartition(lane.connection.topic(topic), each.record.partition)].append(each)
+            by_source[TopicPartition(lane.connection.topic(topic_of(each.record)), each.record.partition)].append(each)
             metrics.REJECTED.labels(each.reason).inc()
         outputs = []
         for source, group in by_source.items():

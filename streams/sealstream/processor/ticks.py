@@ -10,13 +10,14 @@ from aiokafka.errors import KafkaError
 
 from sealstream.errors import BrokerError
 from sealstream.kafka.connection import Connection
+from sealstream.kafka.topics_guard import INPUTS
 from sealstream.model.journal import MAX_TICK_MS, FoldSettings, Tick
 from sealstream.processor import metrics
 from sealstream.processor.logs import Logs
 
 _LOOK_SECONDS = 5
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 class Ticked(Protocol):
@@ -35,7 +36,7 @@ class Ticker:
 
     def __init__(self, connection: Connection, logs: Logs, settings: FoldSettings) -> None:
         self.sealers: set[Ticked] = set()
-        self._topics = [connection.topic("atoms"), connection.topic("tool-calls")]
+        self._topics = [connection.topic(name) for name in INPUTS]
         self._logs = logs
         self._interval = min(max(min(settings.grace_ms, settings.idle_ms) / 4000, 0.25), 2)
         self._passed: dict[TopicPartition, int] = {}
@@ -59,7 +60,7 @@ class Ticker:
                     if await self._has_passed(ends):
                         break
             except (KafkaError, BrokerError, TimeoutError) as error:  # only the tick is late, so it can wait
-                log.debug("a tick waits: %r", error)
+                _log.debug("a tick waits: %r", error)
             waited = time.monotonic() - since
             metrics.TICK_DELAY.set(waited)
             await asyncio.sleep(min(0.05 + waited / 4, 1))

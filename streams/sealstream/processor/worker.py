@@ -14,7 +14,7 @@ from sealstream.processor.settings import WorkerSettings
 
 _STOP_SECONDS = 15
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 def run_worker(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
@@ -48,7 +48,7 @@ def _check(settings: WorkerSettings) -> int:
         Trust.load(settings.trust_file)
     partitions = check_topics(settings.connection)
     if "intake" in settings.stages and not settings.trust_file:
-        log.warning("there is no trust file, so any key is accepted for any principal; see --trust-file")
+        _log.warning("there is no trust file, so any key is accepted for any principal; see --trust-file")
     return partitions["journal"]
 
 
@@ -74,7 +74,7 @@ def _supervise(children: list[Child], stop: threading.Event) -> None:
                 child.plan_restart()
         is_ready = all(child.health.is_ready for child in children)
         if is_ready and not was_ready:
-            log.info("the worker is ready")
+            _log.info("the worker is ready")
         was_ready = is_ready
 
 
