@@ -35,7 +35,7 @@ class Plan(NamedTuple):
 
 
 FULL = Plan([kind for kind in KINDS for _ in range(kind.full)], 4, Pace(30), 200, 500_000)
-SHORT = Plan([kind for kind in KINDS for _ in range(kind.short)], 3, Pace(8, grace=8, idle=9))
+SHORT = Plan([kind for kind in KINDS for _ in range(kind.short)], 2, Pace(8, grace=8, idle=9))
 
 
 class Campaign:

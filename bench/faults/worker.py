@@ -28,7 +28,7 @@ class Worker:
                 [sys.executable, "-m", "sealstream", "worker", "--metrics-port", "0", *flags],
                 cwd=folder,
                 env=inherited | {"PYTHONPATH": path},
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
@@ -84,13 +84,14 @@ class Worker:
     def kill(self) -> None:
         if self._process.returncode is None:
             self.signal_all(signal.SIGKILL)
-            self._process.wait()
+            self._process.communicate()
 
     def ask_to_stop(self) -> None:
         self._process.terminate()
 
     def wait_until_stopped(self) -> None:
         wait_for(lambda: self._process.poll() is not None, f"worker {self.folder.name} to obey SIGTERM")
+        self._process.stdin.close()
         if self._process.returncode:
             raise Hang(f"worker {self.folder.name} answered SIGTERM with status {self._process.returncode}")
 
