@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from sealstream.classifiers.choice import ClassifierSettings
+from sealstream.classifiers.weights import Weights
 from sealstream.errors import FileError, NotFound, SettingsError
 from sealstream.labels.engine import Labeller
 from sealstream.labels.index.intents import Filter, find_intents, get_intent
@@ -47,6 +48,17 @@ def test_only_changed_logs_are_read_again(logs, monkeypatch):
     assert [log.name for log in read] == [str(logs / "a.jsonl")]
     (logs / "a.jsonl").unlink()
     assert titles(logs) == titles(logs, rebuild=True) == ["Add a menu page"]
+
+
+def test_logs_are_read_again_under_a_new_local_model(logs, monkeypatch):
+    def is_read():
+        with FileHistory(logs) as history:
+            return history.update()
+
+    change(PAGING).save(logs / "a.jsonl")
+    assert [is_read(), is_read()] == [True, False]
+    monkeypatch.setattr(Weights, "version", lambda _: "retrained")
+    assert [is_read(), is_read()] == [True, False]
 
 
 def test_a_run_spread_over_files_is_folded_whole(logs):

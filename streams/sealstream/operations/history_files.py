@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
+from sealstream.classifiers.weights import shipped_weights
 from sealstream.labels.index.database import Index
 from sealstream.labels.index.intents import files_of_run, runs_of_file
 from sealstream.labels.index.writing import add_intent, add_record, forget_run, set_runs_of_file
@@ -35,8 +36,7 @@ class FileHistory(History):
         self._recipe = recipe or Recipe()
         self._report = report
         self._reported: set[Problem] = set()
-        origin = f"files {sorted(self._paths)} {self._recipe}" if self._paths else "the store"
-        self.index = Index(self._store.folder, origin, rebuild=rebuild)
+        self.index = Index(self._store.folder, self._origin(), rebuild=rebuild)
 
     def update(self) -> bool:
         store_changed = self._read_store()
@@ -55,6 +55,12 @@ class FileHistory(History):
 
     def _append(self, records: Sequence[LabelRecord]) -> None:
         self._store.append(records)
+
+    def _origin(self) -> str:
+        """Other settings or another local model would give other intents, so each has an index of its own."""
+        if not self._paths:
+            return "the store"
+        return f"files {sorted(self._paths)} {self._recipe} {shipped_weights().version()}"
 
     def _report_once(self, problem: Problem) -> None:
         if problem not in self._reported:
