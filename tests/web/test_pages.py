@@ -42,6 +42,7 @@ def test_each_filter_narrows_the_runs(view, query, runs):
         ("/?page=0", 400, "page must be a whole number of 1 or more"),
         ("/?page=99999999999999999999", 200, "No run is on this page"),
         ("/?q=%22%00%ff*(&path=%00[", 200, "No run matches"),
+        pytest.param("/?path=" + "a" * 60_000, 400, "at most 4,096 characters", id="long path"),
         ("/run?id=gone", 404, "no run 'gone' was found"),
         ("/intents/zz", 404, "4 to 64 hex digits"),
         ("/labels?taxonomy=mood", 404, "choose from intent"),
@@ -54,6 +55,13 @@ def test_a_wrong_address_gets_a_page_that_says_why(view, path, status, cause):
     answer = view.get(path)
     assert answer.status == status
     assert cause in html.unescape(answer.text)
+
+
+def test_a_form_with_one_refused_field_corrects_none(view, add_run):
+    page = re.search("/intents/[0-9a-f]+", view.get(add_run(edits_at("halves", [1], signed=True))).text)[0]
+    before = view.get(page).text
+    answer = view.submit(page.replace("intents", "labels"), {"field-action_type": "deploy", "field-title": " "})
+    assert (answer.status, view.get(page).text) == (400, before)
 
 
 def test_a_wrong_what_if_mark_or_correction_is_refused(view, add_run):

@@ -1,7 +1,7 @@
 """Past intents and their labels: an index, where it is filled from, and where people's corrections go."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from sealstream.errors import SettingsError
@@ -50,26 +50,15 @@ class History(ABC):
 
         `labeller` is needed for a label of a user's own taxonomy, to know its classes. It learns nothing here.
         """
-        label = get_label(self.index, label_id)
-        if isinstance(label, IntentLabel) and field == "title":
-            value, was = _checked_title(value), label.title
-        else:
-            field = _field_for(value, field, choices_of(label, labeller or Labeller()))
-            was = classes_of(label)[field].value
-        time = now()
-        correction = Correction(
-            id=record_id("correction", label.id, field, value, time),
-            time=time,
-            label_id=label.id,
-            taxonomy=taxonomy_of(label),
-            field=field,
-            was=latest(corrections_of(self.index, label.id)).get(field, was),
-            value=value,
-            text=self._text_of(label),
-            author=plain(author)[:_AUTHOR_CHARACTERS],
-        )
-        self._keep(correction)
+        correction = self._correction(get_label(self.index, label_id), field, value, author, labeller)
+        self._keep([correction])
         return correction
+
+    def correct_fields(self, label_id: str, values: Mapping[str, str], *, labeller: Labeller | None = None) -> None:
+        """Correct several fields of a label. If any value is refused, none is kept."""
+        label = get_label(self.index, label_id)
+        if corrections := [self._correction(label, field, value, "", labeller) for field, value in values.items()]:
+            self._keep(corrections)
 
     def mark_boundary(self, run: RunId, after_event_index: int, verdict: Choice, *, author: str = "") -> BoundaryMark:
         """Record that the gap after the edit at this index should be a merge or a split."""
@@ -85,14 +74,36 @@ class History(ABC):
             verdict=verdict,
             author=plain(author)[:_AUTHOR_CHARACTERS],
         )
-        self._keep(mark)
+        self._keep([mark])
         return mark
 
-    def _keep(self, record: LabelRecord) -> None:
-        self._append([record])
+    def _correction(
+        self, label: IntentLabel | RequestLabel, field: str | None, value: str, author: str, labeller: Labeller | None
+    ) -> Correction:
+        if isinstance(label, IntentLabel) and field == "title":
+            value, was = _checked_title(value), label.title
+        else:
+            field = _field_for(value, field, choices_of(label, labeller or Labeller()))
+            was = classes_of(label)[field].value
+        time = now()
+        return Correction(
+            id=record_id("correction", label.id, field, value, time),
+            time=time,
+            label_id=label.id,
+            taxonomy=taxonomy_of(label),
+            field=field,
+            was=latest(corrections_of(self.index, label.id)).get(field, was),
+            value=value,
+            text=self._text_of(label),
+            author=plain(author)[:_AUTHOR_CHARACTERS],
+        )
+
+    def _keep(self, records: Sequence[LabelRecord]) -> None:
+        self._append(records)
         # Not left to the next update, which another's open transaction on the topic could hold back.
         with self.index.transaction():
-            add_record(self.index, record)
+            for record in records:
+                add_record(self.index, record)
 
     def _text_of(self, label: IntentLabel | RequestLabel) -> str:
         if isinstance(label, RequestLabel):

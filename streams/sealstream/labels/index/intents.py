@@ -4,6 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from sealstream.errors import SettingsError
 from sealstream.labels.audit import corrected
 from sealstream.labels.index.database import Index
 from sealstream.labels.index.query import Page, Where, paging, whole_id
@@ -16,6 +17,8 @@ from sealstream.model.ids import RunId
 from sealstream.model.intent import SealedIntent
 
 _RUN_NUMBER = "SELECT run FROM runs WHERE transcript_ref = ? AND agent_run_id = ?"
+
+_PATH_CHARACTERS = 4_096  # SQLite refuses a pattern of over 50,000 bytes
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -140,6 +143,8 @@ def _where(wanted: Filter) -> Where:
     if wanted.principal:
         where.add("intent IN (SELECT intent FROM facets WHERE kind = 'principal' AND name = ?)", wanted.principal)
     if path := wanted.path.rstrip("/") or wanted.path:
+        if len(path) > _PATH_CHARACTERS:
+            raise SettingsError(f"a path to filter by has at most {_PATH_CHARACTERS:,} characters, not {len(path):,}")
         # Only `*` is special, because real paths have brackets, such as app/[id]/page.tsx.
         pattern = path.rstrip("/").replace("[", "[[]").replace("?", "[?]")
         matching = "SELECT intent FROM facets WHERE kind = 'path' AND name GLOB ?"

@@ -75,9 +75,9 @@ def correct_label(visit: Visit) -> web.Response:
     """A form holds every field, and only those that were changed become corrections."""
     site = visit.site
     row = _row(site, get_label(site.index, visit.text("prefix")))
-    for field, value in row.now.items():
-        if (given := visit.values.get(f"field-{field}", value)) != value:
-            site.history.correct(row.label.id, given, field=field, labeller=site.labeller)
+    given = {field: visit.values.get(f"field-{field}", value) for field, value in row.now.items()}
+    changed = {field: value for field, value in given.items() if value != row.now[field]}
+    site.history.correct_fields(row.label.id, changed, labeller=site.labeller)
     site.learn()
     return visit.go_back(f"label-{row.label.id[:12]}")
 
