@@ -76,6 +76,17 @@ def test_shadow_calls_finish_and_are_kept_before_the_command_ends(run, tmp_path)
     assert kept(tmp_path) == ["Disagreement", "RequestLabel", "TokenUse"]
 
 
+@pytest.mark.parametrize("taxonomy", ["search", "routing", "task"])
+def test_a_secret_is_neither_printed_nor_kept_unless_masking_is_off(run, tmp_path, taxonomy):
+    secret = "ghp_" + "a1b2c3d4e" * 4
+    arguments = "label", "--taxonomy", taxonomy, "--json", f"Fix the login with {secret}, and then write a poem"
+    printed = run(*arguments).stdout
+    assert secret[4:] not in printed + LocalStore(tmp_path).path.read_text()
+    assert "Fix the login with ghp_****" in LocalStore(tmp_path).path.read_text()
+    run(*arguments, "--no-mask")
+    assert secret in LocalStore(tmp_path).path.read_text()
+
+
 def test_search_settings_come_from_the_environment(run):
     outcome = run("label", "--taxonomy", "search", "--json", "where is it", SEALSTREAM_SEARCH_ENABLED="false")
     assert results(outcome)[0]["source"] == "disabled"

@@ -42,6 +42,18 @@ def test_a_kept_label_can_be_corrected_and_the_next_answer_has_learned(view):
     assert (second["label"], second["source"]) == ("review", "correction")
 
 
+def test_a_secret_in_a_request_is_masked_before_it_is_kept(view):
+    secret = "ghp_" + "a1b2c3d4e" * 4
+    answer = view.call("/v1/label", {"text": f"where is {secret} used", "taxonomy": "search"})
+    wait_for(lambda: "where is ghp_****" in view.get("/labels?taxonomy=search").text)
+    assert secret[4:] not in answer.text + view.get("/labels?taxonomy=search").text
+
+
+def test_a_byte_order_mark_changes_no_answer(view):
+    body = b'{"text": "Fix the login form", "keep": false}\r\n'
+    assert view.call("/v1/label", b"\xef\xbb\xbf" + body).json["result"] == view.call("/v1/label", body).json["result"]
+
+
 def test_recall_gives_the_best_intent_first_and_no_more_than_the_limit(view, document):
     answer = view.call("/v1/recall", {"text": "why do webhook deliveries retry?", "limit": 1})
     [memory] = documented(document, "/v1/recall", answer)["memories"]

@@ -16,13 +16,14 @@ from sealstream.cli.settings import config_option, json_option, setting
 from sealstream.cli.terminal import note, printable, warn
 from sealstream.errors import FileError, InvalidRecord
 from sealstream.labels.engine import Labeller
-from sealstream.labels.recording import label_record, report_record, teach
+from sealstream.labels.recording import teach
 from sealstream.labels.records import LabelRecord
 from sealstream.labels.request import Request
 from sealstream.labels.result import Label
 from sealstream.labels.settings import LabelSettings
 from sealstream.labels.store import LocalStore
 from sealstream.labels.taxonomy import load_taxonomy
+from sealstream.operations.label import label_request
 from sealstream.transcripts.json_objects import Damage, JsonObjects
 
 _CHUNK_BYTES = 1 << 16
@@ -36,6 +37,7 @@ _CHUNK_BYTES = 1 << 16
 @click.option("--earlier", "history", multiple=True, help="An earlier request of the run, oldest first.")
 @click.option("--ids", is_flag=True, help="Add to the JSON the id that `sealstream labels correct` takes.")
 @setting("--keep/--no-keep", default=True, help="Keep each result in the audit trail.")
+@setting("--mask/--no-mask", default=True, help="Hide secrets in a request before it is labelled or kept.")
 @label_options
 @store_option
 @json_option
@@ -45,6 +47,7 @@ def label(
     taxonomy: str,
     ids: bool,
     keep: bool,
+    mask: bool,
     labelling: LabelSettings,
     store: LocalStore,
     as_json: bool,
@@ -62,7 +65,7 @@ def label(
         taxonomy = load_taxonomy(Path(taxonomy)).name
     with Labeller(labelling) as labeller:
         labeller.taxonomy(taxonomy)  # an unknown name is refused before any input is awaited
-        session = _Session(labeller, taxonomy, store, keep)
+        session = _Session(labeller, taxonomy, store, keep, mask)
         if text is None:
             failed = session.label_lines(ids)
         else:
@@ -74,21 +77,17 @@ def label(
 class _Session:
     """Labels with the stored corrections, and keeps what comes of it. A store that fails does not stop the labels."""
 
-    def __init__(self, labeller: Labeller, taxonomy: str, store: LocalStore, keep: bool) -> None:
+    def __init__(self, labeller: Labeller, taxonomy: str, store: LocalStore, keep: bool, mask: bool) -> None:
         self._labeller, self._taxonomy, self._store, self._keeps = labeller, taxonomy, store, keep
+        self._masks = mask
         try:
             teach(labeller, store.corrections())
         except FileError as error:
             warn(f"corrections are not applied: {error}")
 
     def label(self, request: Request) -> tuple[Label, str | None]:
-        fields = msgspec.structs.asdict(request)
-        result = self._labeller.label(
-            **fields, taxonomy=self._taxonomy, report=lambda it: self._keep(report_record(it))
-        )
-        record = label_record(request.text, result)
-        self._keep(record)
-        return result, record.id if self._keeps else None
+        result, label_id = label_request(self._labeller, request, self._taxonomy, self._keep, mask=self._masks)
+        return result, label_id if self._keeps else None
 
     def label_lines(self, ids: bool) -> bool:
         """True if any line was refused."""

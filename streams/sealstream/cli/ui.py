@@ -47,19 +47,14 @@ def ui(
 
     access = Access(host, port, names, read_token(token_file))
     origin = _origin((*files, SAMPLE) if sample else files, source, labelling)
-    with Site(origin, labelling, trust_file) as site, stop_on_signals() as stop:
+    with Site(origin, labelling, trust_file, source.transcripts.mask) as site, stop_on_signals() as stop:
         serve(site, access, stop, lambda address: note(f"the web view is at {address}  (Ctrl-C stops it)"))
 
 
 def _origin(files: tuple[Path, ...], source: HistorySource, labelling: LabelSettings) -> "Origin":
-    from sealstream.operations.history_logs import Recipe
     from sealstream.web.origin_files import FileOrigin
     from sealstream.web.origin_topics import TopicOrigin
 
     if not files:
         return TopicOrigin(source.of_topics(), source.connection)
-    read = source.transcripts
-    recipe = Recipe(
-        fold=source.fold, classifier=source.classifier, principal=read.principal, mask=read.mask, labelling=labelling
-    )
-    return FileOrigin(files, source.store, recipe, read.report, rebuild=source.rebuild)
+    return FileOrigin(files, source.store, source.recipe(labelling), source.transcripts.report, rebuild=source.rebuild)

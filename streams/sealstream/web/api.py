@@ -1,5 +1,6 @@
 """`POST /v1/label` and `/v1/recall`. The structs here are also the source of the OpenAPI document."""
 
+import codecs
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -7,9 +8,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from sealstream.labels.recall import Memory, recall
-from sealstream.labels.recording import label_record, report_record
+from sealstream.labels.request import Request
 from sealstream.labels.result import Label
 from sealstream.model.codec import decode_json
+from sealstream.operations.label import label_request
 from sealstream.web.site import Site
 
 MAX_BODY_BYTES = 1_048_576
@@ -55,18 +57,10 @@ class ErrorResponse(Struct, frozen=True):
 
 
 def label(site: Site, request: LabelRequest) -> LabelResponse:
-    result = site.labeller.label(
-        request.text,
-        request.taxonomy,
-        attachments=request.attachments,
-        files=request.files,
-        history=request.history,
-        report=lambda report: site.keep(report_record(report)) if request.keep else None,
-    )
-    if not request.keep:
-        return LabelResponse(None, result)
-    site.keep(record := label_record(request.text, result))
-    return LabelResponse(record.id, result)
+    asked = Request(request.text, request.attachments, request.files, request.history)
+    keep = site.keep if request.keep else lambda _: None
+    result, label_id = label_request(site.labeller, asked, request.taxonomy, keep, mask=site.masks)
+    return LabelResponse(label_id if request.keep else None, result)
 
 
 def recall_intents(site: Site, request: RecallRequest) -> RecallResponse:
@@ -82,6 +76,7 @@ class Endpoint(Struct, frozen=True):
     answer: Callable[[Site, Any], Struct]
 
     def respond(self, site: Site, body: bytes) -> bytes:
+        body = body.removeprefix(codecs.BOM_UTF8)  # as in a file that some Windows editors save
         request = decode_json(msgspec.json.Decoder(self.request), body, f"a request for /v1/{self.name}")
         return msgspec.json.encode(self.answer(site, request))
 

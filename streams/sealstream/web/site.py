@@ -28,12 +28,15 @@ _log = logging.getLogger(__name__)
 class Site:
     """Use it in a `with` block, which closes the history. `failure` says why the last update failed, if it did."""
 
-    def __init__(self, origin: Origin, labelling: LabelSettings | None = None, trust_file: Path | None = None) -> None:
+    def __init__(
+        self, origin: Origin, labelling: LabelSettings | None = None, trust_file: Path | None = None, mask: bool = True
+    ) -> None:
         self.origin = origin
         self.history = origin.history
         self.index = origin.history.index
         self.trust = ReloadingTrust(trust_file) if trust_file else None
         self.labeller = Labeller(labelling)
+        self.masks = mask
         self.failure = ""
         self.has_caught_up = threading.Event()
         self._taught = 0

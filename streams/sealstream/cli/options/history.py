@@ -21,6 +21,7 @@ from sealstream.model.journal import FoldSettings
 
 if TYPE_CHECKING:
     from sealstream.operations.history import History
+    from sealstream.operations.history_logs import Recipe
 
 
 class HistorySource(Struct, frozen=True):
@@ -36,15 +37,18 @@ class HistorySource(Struct, frozen=True):
 
         return TopicHistory(self.connection, self.store.folder, rebuild=self.rebuild)
 
-    def of_files(self, files: Sequence[Path], labelling: LabelSettings | None = None) -> "History":
+    def of_files(self, files: Sequence[Path]) -> "History":
         from sealstream.operations.history_files import FileHistory
+
+        return FileHistory(files, self.store, self.recipe(), rebuild=self.rebuild, report=self.transcripts.report)
+
+    def recipe(self, labelling: LabelSettings | None = None) -> "Recipe":
         from sealstream.operations.history_logs import Recipe
 
         read = self.transcripts
-        recipe = Recipe(
+        return Recipe(
             fold=self.fold, classifier=self.classifier, principal=read.principal, mask=read.mask, labelling=labelling
         )
-        return FileHistory(files, self.store, recipe, rebuild=self.rebuild, report=read.report)
 
 
 history_options = bundle(
