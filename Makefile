@@ -8,7 +8,7 @@ demo: $(VENV)/.base
 	@$(BIN)/sealstream demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

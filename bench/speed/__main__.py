@@ -32,6 +32,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", action="append", choices=CONTENDERS, help="race only these")
+    parser.add_argument("--plot", metavar="FILE", help="draw the race as an SVG")
     options = parser.parse_args()
     if unknown := set(options.trials) - TRIALS.keys():
         parser.error(f"no such trial: {', '.join(unknown)}")

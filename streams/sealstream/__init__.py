@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from sealstream.kafka.checkpoint import Checkpoint as Checkpoint
     from sealstream.kafka.connection import Connection as Connection
     from sealstream.kafka.consumer import subscribe as subscribe
+    from sealstream.kafka.delivery import Delivery as Delivery
     from sealstream.kafka.delivery import FailedCheck as FailedCheck
     from sealstream.kafka.producer import Producer as Producer
     from sealstream.kafka.run import Run as Run
@@ -83,7 +84,7 @@ _NAMES_IN = {
     "kafka.checkpoint": "Checkpoint",
     "kafka.connection": "Connection",
     "kafka.consumer": "subscribe",
-    "kafka.delivery": "FailedCheck",
+    "kafka.delivery": "Delivery FailedCheck",
     "kafka.producer": "Producer",
     "kafka.run": "Run",
     "kafka.topics": "create_topics",

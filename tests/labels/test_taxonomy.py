@@ -91,7 +91,7 @@ def test_a_faulty_file_is_refused_with_its_cause(tmp_path, text, message):
         labeller(tmp_path, text)
 
 
-@pytest.mark.parametrize("taxonomy", map(built_in, BUILT_IN), ids=BUILT_IN)
+@pytest.mark.parametrize("taxonomy", list(map(built_in, BUILT_IN)), ids=BUILT_IN)
 def test_the_shipped_models_have_their_taxonomys_classes(taxonomy):
     for name, dimension in taxonomy.dimensions.items():
         if dimension.weight:

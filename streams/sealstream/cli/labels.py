@@ -3,7 +3,6 @@
 import contextlib
 import sys
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,6 +10,7 @@ import click
 import msgspec
 
 from sealstream.cli.labels_text import line_of
+from sealstream.cli.moment import Moment
 from sealstream.cli.options.history import HistorySource, history_options
 from sealstream.cli.settings import Callback, config_option, json_option, setting
 from sealstream.cli.table import table_of
@@ -22,13 +22,6 @@ from sealstream.labels.index.trail import trail
 from sealstream.labels.records import TYPES
 from sealstream.labels.settings import LabelSettings
 from sealstream.operations.history import History
-
-
-def _time(text: str) -> datetime:
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not a time such as 2026-03-01 or 2026-03-01T09:30Z") from None
 
 
 def _source_options(command: Callback) -> Callback:
@@ -49,8 +42,8 @@ def _source_options(command: Callback) -> Callback:
 
 def _filter_options(command: Callback) -> Callback:
     for option in (
-        click.option("--until", type=_time, metavar="TIME", help="Only before this date or time (UTC, with no zone)."),
-        click.option("--since", type=_time, metavar="TIME", help="Only from this date or time on."),
+        click.option("--until", type=Moment(), help="Only before this date or time (UTC, with no zone)."),
+        click.option("--since", type=Moment(), help="Only from this date or time on, or from so long ago, as 2h."),
         click.option("--taxonomy", default="", help="Only this taxonomy. Intents' labels are of `intent`."),
     ):
         command = option(command)
