@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, cast
 
 import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from faust.app.base import BootStrategy
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
@@ -25,6 +24,7 @@ from sealstream.processor.lane import Lane
 from sealstream.processor.logs import METADATA_AGE_MS
 from sealstream.processor.pacing import Pacer
 from sealstream.processor.runner import BUFFER_BYTES, Assignment, Runner
+from sealstream.processor.sharing import ByCost
 
 _SESSION_MS = 6_000  # the least that a broker allows by default; a killed worker's partitions wait this long
 _FETCH_WAIT_MS = 250
@@ -50,7 +50,7 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
         runner = cast(App, transport.app).runner
         return AIOKafkaConsumer(
             group_id=runner.group,
-            partition_assignment_strategy=[RoundRobinPartitionAssignor],
+            partition_assignment_strategy=[ByCost],
             isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="none",  # input that has expired is reported when its lane opens, never skipped here

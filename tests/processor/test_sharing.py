@@ -1,0 +1,15 @@
+from sealstream.processor.sharing import share
+
+PARTITIONS = {"p.atoms": {0, 1, 2}, "p.tool-calls": {0, 1, 2}, "p.journal": {0, 1, 2}}
+
+
+def test_the_process_with_more_signatures_to_check_gets_less_of_the_rest():
+    assert share(PARTITIONS, dict.fromkeys("ab", list(PARTITIONS))) == {
+        "a": {"p.atoms": [0, 2], "p.tool-calls": [2]},
+        "b": {"p.atoms": [1], "p.journal": [0, 1, 2], "p.tool-calls": [0, 1]},
+    }
+
+
+def test_a_member_gets_only_topics_that_it_reads():
+    shares = share(PARTITIONS, {"intake": ["p.atoms", "p.tool-calls"], "sealer": ["p.journal"]})
+    assert (set(shares["intake"]), shares["sealer"]) == ({"p.atoms", "p.tool-calls"}, {"p.journal": [0, 1, 2]})
