@@ -1,12 +1,13 @@
 """Crashes and lost state, on a real broker. The fault campaign in bench/faults goes much further."""
 
+import contextlib
 import os
 import signal
 import threading
 from collections import Counter
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
 from sealstream.model.codec import decode_intent
 from tests.support.runs import Script, edits_at
@@ -15,6 +16,12 @@ from tests.support.worker import Worker, read, send, wait_for
 
 def published(connection, at_least):
     return Counter(decode_intent(message.value()).id for message in read(connection, "intents", at_least))
+
+
+def rewound(group, offsets):
+    with contextlib.suppress(KafkaException):
+        return group.commit(offsets=offsets, asynchronous=False)
+    return None
 
 
 def erase(connection, topic, prefix):
@@ -62,6 +69,19 @@ def test_a_restart_remembers_open_and_sealed_runs(connection, lost):
     with Worker(connection):
         send(connection, done.records + going.edit(22) + going.end())
         assert published(connection, 4) == Counter(intent.id for intent in done.intents() + going.intents())
+
+
+def test_ticks_go_on_when_the_groups_offsets_are_behind_the_positions(connection):
+    with Worker(connection):
+        script = Script(signed=True)
+        send(connection, script.edit(0) + script.edit(20))
+        read(connection, "intents", 1)
+    group = Consumer({"bootstrap.servers": connection.bootstrap_servers, "group.id": connection.prefix})
+    starts = [TopicPartition(connection.topic("atoms"), number, 0) for number in range(3)]
+    wait_for(lambda: rewound(group, starts), "the group to be empty")
+    group.close()
+    with Worker(connection, "--idle", "0.5"):
+        assert len(read(connection, "intents", 2)) == 2
 
 
 def test_a_sealer_that_has_lost_its_position_stops_rather_than_publish_twice(connection):

@@ -4,7 +4,7 @@ PARTITIONS = {"p.atoms": {0, 1, 2}, "p.tool-calls": {0, 1, 2}, "p.journal": {0, 
 
 
 def test_the_process_with_more_signatures_to_check_gets_less_of_the_rest():
-    assert share(PARTITIONS, dict.fromkeys("ab", list(PARTITIONS))) == {
+    assert share(PARTITIONS, {"a": list(PARTITIONS), "b": list(PARTITIONS)}) == {
         "a": {"p.atoms": [0, 2], "p.tool-calls": [2]},
         "b": {"p.atoms": [1], "p.journal": [0, 1, 2], "p.tool-calls": [0, 1]},
     }

@@ -5,7 +5,7 @@ Opening a lane fences the last owner and ends its transaction. Only then is the 
 1. begin;
 2. send the outputs and the new position;
 3. wait for every send, because aiokafka would commit even after the broker had refused one;
-4. send the group's offset, which serves lag and ticks, but never recovery;
+4. at most twice a second, send the group's offset, which serves lag and ticks, but never recovery;
 5. commit.
 
 If any step fails or is slow, the process exits, since its memory may be ahead of Kafka. The next owner starts from
@@ -14,8 +14,9 @@ the last position that was committed, and readers never see the rest.
 
 import asyncio
 import functools
+import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
@@ -29,6 +30,8 @@ from sealstream.processor.logs import Logs, place_of
 
 TRANSACTION_SECONDS = 10
 
+_REST_SECONDS = 0.015  # the broker refuses a transaction until it has finished the last, and a retry costs more
+_OFFSET_SECONDS = 0.5  # the offset costs two round trips of a commit's five
 _RECORD_OVERHEAD = 400  # about what Python adds to each record, so that tiny records count too
 
 
@@ -73,6 +76,8 @@ class Lane:
         self._drained = drained
         self._inbox: list[ConsumerRecord] = []
         self._in_hand = self._in_hand_bytes = self._batches_received = 0
+        self._committed_at = self._offset_sent_at = -math.inf
+        self._owes_offset = False
         self._woken = asyncio.Event()
         self._producer = AIOKafkaProducer(
             transactional_id=self._name,
@@ -109,6 +114,8 @@ class Lane:
         record = await self.logs.latest(self.beside("positions"), self._name.encode())
         if record and record.value:
             self.position = decode_position(record.value, place_of(record))
+            self._owes_offset = True  # the last owner may have stopped before sending it, and ticks wait for it
+            self.wake()
 
     async def close(self) -> None:
         await self._producer.stop()
@@ -139,25 +146,42 @@ class Lane:
         self._in_hand, self._in_hand_bytes, self.busy_since = 0, 0, None
         self._drained.set()
         await self._woken.wait()
+        if (rest := self._committed_at + _REST_SECONDS - time.monotonic()) > 0:
+            await asyncio.sleep(rest)
         self._woken.clear()
+        if self._owes_offset and self.position and not self._inbox:
+            self._owes_offset = False
+            await self.commit([], self.position)
         records, self._inbox = self._inbox, []
         self._in_hand, self._in_hand_bytes, self.busy_since = len(records), self.buffered_bytes, time.monotonic()
         return records
 
-    async def commit(self, outputs: Iterable[Output], position: Position) -> None:
+    async def commit(self, outputs: Sequence[Output], position: Position) -> None:
+        """A position with no outputs can wait: reading those records again would publish nothing."""
+        is_due = time.monotonic() - self._offset_sent_at >= _OFFSET_SECONDS
+        if outputs or is_due:
+            async with self.committing, asyncio.timeout(TRANSACTION_SECONDS):  # aiokafka would retry for ever
+                await self._transact(outputs, position, with_offset=is_due)
+        if is_due:
+            self._offset_sent_at = time.monotonic()
+        elif not self._owes_offset:
+            asyncio.get_running_loop().call_later(_OFFSET_SECONDS, self.wake)
+        self.position, self.busy_since, self._owes_offset = position, time.monotonic(), not is_due
+
+    async def _transact(self, outputs: Sequence[Output], position: Position, *, with_offset: bool) -> None:
         producer, topic = self._producer, self.connection.topic
         mark = Output("positions", self.source.partition, self._name.encode(), encode_position(position))
-        async with self.committing, asyncio.timeout(TRANSACTION_SECONDS):  # aiokafka would retry for ever
-            await producer.begin_transaction()
-            sends = [
-                await producer.send(topic(each.topic), each.value, each.key, each.partition, headers=list(each.headers))
-                for each in (*outputs, mark)
-            ]
-            for send in sends:
-                await send
+        await producer.begin_transaction()
+        sends = [
+            await producer.send(topic(each.topic), each.value, each.key, each.partition, headers=list(each.headers))
+            for each in (*outputs, mark)
+        ]
+        for send in sends:
+            await send
+        if with_offset:
             await producer.send_offsets_to_transaction({self.source: position.offset}, self._group)
-            await producer.commit_transaction()
-        self.position, self.busy_since = position, time.monotonic()
+        await producer.commit_transaction()
+        self._committed_at = time.monotonic()
 
 
 @functools.lru_cache(maxsize=16_384)  # murmur2 is pure Python; aiokafka's spares the process a second client library
