@@ -55,6 +55,11 @@ class Worker:
             except OSError:
                 return False
 
+    def runs(self, stage: str) -> bool:
+        """Partitions are shared by cost, so one of two workers may have all of the journal's."""
+        latest = self.log.rpartition(" partitions, of ")[2].partition("\n")[0]
+        return ("journal" if stage == "sealer" else "atoms") in latest
+
     def tell(self, name: str, text: str) -> None:
         """Write a file that `inside/` reads, in one step."""
         draft = self.folder / "draft"

@@ -28,7 +28,7 @@ def kill_worker(rig: Rig) -> float:
 
 
 def kill_in_commit(stage: str, step: str, rig: Rig) -> float:
-    _spring(rig.any_worker(), stage, step, "SIGKILL")
+    _spring(_owner(rig, stage), stage, step, "SIGKILL")
     return rig.resume()
 
 
@@ -45,7 +45,7 @@ def freeze(rig: Rig) -> float:
 
 
 def freeze_in_transaction(stage: str, rig: Rig) -> float:
-    worker = rig.any_worker()
+    worker = _owner(rig, stage)
     _spring(worker, stage, rig.rng.choice(OPEN_STEPS), "SIGSTOP")
     return _thaw_after_takeover(rig, worker)
 
@@ -114,6 +114,11 @@ def skew_clocks(rig: Rig) -> float:
         worker.tell("clock", str(direction * rig.rng.randint(180, 600)))
     confirm(lambda: all(signs[sign] > before[sign] for sign in ("fast clock", "slow clock")), "both wrong clocks")
     return rig.resume()
+
+
+def _owner(rig: Rig, stage: str) -> Worker:
+    confirm(lambda: any(worker.runs(stage) for worker in rig.workers.values()), f"a worker that runs the {stage}")
+    return rig.rng.choice([worker for worker in rig.workers.values() if worker.runs(stage)])
 
 
 def _spring(worker: Worker, stage: str, step: str, action: str) -> None:

@@ -80,7 +80,8 @@ class Runner:
             lane = assignment.lanes[source] = Lane(source, self.group, self.connection, self._logs, self._changed)
             assignment.stages[source] = self.topics[source.topic](lane)
         assignment.tasks = [asyncio.create_task(self._drive(assignment, source)) for source in assignment.lanes]
-        _log.info("assigned %d partitions", len(partitions))
+        topics = sorted({source.topic.rpartition(".")[2] for source in partitions})
+        _log.info("assigned %d partitions, of %s", len(partitions), " and ".join(topics) or "no topic")
 
     async def revoke(self) -> None:
         assignment, self.assignment = self.assignment, None
