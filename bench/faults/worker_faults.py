@@ -99,6 +99,8 @@ def churn_before_first_commit(rig: Rig) -> float:
 def confuse_classifier(mood: str, sign: str, rig: Rig) -> float:
     """The time is taken while the classifier still misbehaves."""
     worker, before = rig.workers["moody"], rig.watch.signs[sign]
+    if not worker.runs("sealer"):
+        rig.stop("local")
     worker.tell("mood", mood)
     try:
         confirm(lambda: rig.watch.signs[sign] >= before + 3, f"a classifier that {mood}")
@@ -108,11 +110,13 @@ def confuse_classifier(mood: str, sign: str, rig: Rig) -> float:
 
 
 def skew_clocks(rig: Rig) -> float:
-    """One clock jumps ahead and one back. They stay so, through later faults, until their worker is replaced."""
-    signs, before = rig.watch.signs, rig.watch.signs.copy()
-    for worker, direction in zip(rig.workers.values(), rig.rng.sample((1, -1), 2), strict=True):
-        worker.tell("clock", str(direction * rig.rng.randint(180, 600)))
-    confirm(lambda: all(signs[sign] > before[sign] for sign in ("fast clock", "slow clock")), "both wrong clocks")
+    """One clock jumps ahead and one back, then they swap. They stay wrong until their worker is replaced."""
+    signs, sealer = rig.watch.signs, _owner(rig, "sealer")
+    for sign, direction in rig.rng.sample((("fast clock", 1), ("slow clock", -1)), 2):
+        before = signs[sign]
+        for worker in rig.workers.values():
+            worker.tell("clock", str((direction if worker is sealer else -direction) * rig.rng.randint(180, 600)))
+        confirm(lambda sign=sign, before=before: signs[sign] > before, f"an intent with a {sign}")
     return rig.resume()
 
 

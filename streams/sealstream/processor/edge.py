@@ -57,7 +57,7 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
             session_timeout_ms=_SESSION_MS,
             heartbeat_interval_ms=500,
             rebalance_timeout_ms=30_000,
-            max_poll_interval_ms=3_600_000,  # a full inbox stops the polling, and stalls have a check of their own
+            max_poll_interval_ms=2**31 - 1,  # a spare process never polls, and stalls have a check of their own
             metadata_max_age_ms=METADATA_AGE_MS,
             fetch_max_wait_ms=_FETCH_WAIT_MS,
             fetch_max_bytes=BUFFER_BYTES,
