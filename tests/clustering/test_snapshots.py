@@ -1,8 +1,9 @@
 import pytest
 
-from sealstream.clustering import snapshots
+from sealstream.clustering import runs, snapshots
 from sealstream.clustering.snapshots import Snapshots
 from sealstream.errors import StorageError
+from sealstream.model.journal import FoldSettings
 from tests.support.folding import Bench
 from tests.support.runs import Script, edits_at
 
@@ -52,6 +53,33 @@ def test_a_later_version_is_refused_rather_than_overwritten():
     state[b"sealer/head"] = b"\x02" + state[b"sealer/head"][1:]
     with pytest.raises(StorageError, match="version 2"):
         reading(state).restore()
+
+
+def test_a_restore_and_its_ticks_unpack_no_run_before_it_is_due(monkeypatch):
+    bench = Bench(idle_ms=100_000).feed(Script("a").edit(0), Script("b").edit(0)).wait(70)
+    unpacked, unpack = [], runs._unpack
+    monkeypatch.setattr(runs, "_unpack", lambda data: unpacked.append(data) or unpack(data))
+    assert (bench.restart().fold.disputes(), bench.wait(20).reasons, unpacked) == ([], [], [])
+    assert (bench.wait(10).reasons, len(unpacked)) == (["idle", "idle"], 2)
+
+
+@pytest.mark.parametrize("restarts", [0, 1])
+def test_a_run_packed_under_other_settings_is_due_by_those_in_force(restarts):
+    bench = Bench().feed(Script().edit(0)).wait(70).restart().journal(FoldSettings(idle_ms=90_000))
+    for _ in range(restarts):
+        bench.restart()
+    assert bench.wait(10).reasons == []
+    assert bench.wait(10).reasons == ["idle"]
+
+
+def test_an_open_run_at_rest_is_packed_and_goes_on_as_before():
+    script, bench, store = Script(), Bench(), Snapshots("sealer")
+    bench.feed(script.edit(0))
+    store.save(bench.fold, 1)
+    assert bench.fold.open_runs[script.id] is bench.fold.open_runs[script.id]
+    store.save(bench.fold, 2)
+    assert bench.fold.open_runs[script.id] is not bench.fold.open_runs[script.id]
+    assert bench.feed(script.edit(1), script.end()).spans == [(0, 1)]
 
 
 def size_of(bench):

@@ -3,33 +3,19 @@
     record ─> settling.py ─> grouping.py ─> chain.py ─> intent
               rules 1 to 4   rule 5         rules 6, 7
 
-`run.py` joins those three for one run. This file holds the runs of one journal partition and their only clock, the sum
-of the ticks (rule 8). The same records always give the same outcomes in the same order, across any snapshot.
+`run.py` joins those three for one run. `runs.py` keeps those of one journal partition. This file is their only clock,
+the sum of the ticks (rule 8). The same records always give the same outcomes in the same order, across any snapshot.
 """
 
 import heapq
-from collections.abc import Iterable, Iterator
-
-import msgspec
-from msgspec import Struct
+from collections.abc import Iterable, Iterator, Mapping
 
 from sealstream.clustering.dispute import Dispute
 from sealstream.clustering.outcomes import Ledger, Outbox, Outcome
 from sealstream.clustering.run import RunState
+from sealstream.clustering.runs import PackedRun, Runs
 from sealstream.model.ids import RunId
 from sealstream.model.journal import MAX_TICK_MS, FoldSettings, JournalRecord, RunEvents, Tick
-
-_pack = msgspec.msgpack.Encoder().encode
-_unpack = msgspec.msgpack.Decoder(RunState).decode
-
-
-class PackedRun(Struct, frozen=True, array_like=True, gc=False):
-    """A run as bytes, with what the fold must know of it without unpacking it."""
-
-    run: RunId
-    is_open: bool
-    forget_at: int | None
-    state: bytes
 
 
 class Fold:
@@ -41,11 +27,9 @@ class Fold:
         self.settings = settings
         self.now = now
         self.ledger = ledger or Ledger()
-        self.open_runs: dict[RunId, RunState] = {}
+        self._runs = Runs()
+        self.open_runs: Mapping[RunId, RunState] = self._runs
         self._out = Outbox(self.ledger, keep_log)
-        self._closed: dict[RunId, RunState] = {}  # not packed yet, since packing costs as much as a run is long
-        self._packed: dict[RunId, PackedRun] = {}
-        self._changed: set[RunId] = set()
         self._alarms: list[tuple[int, RunId]] = []
         self._earliest_alarm: dict[RunId, int] = {}
 
@@ -58,8 +42,8 @@ class Fold:
             self._tick(record)
         elif record != self.settings:
             self.settings = record
-            for state in self.open_runs.values():
-                self._set_alarm(state.id, state.due(record))
+            for run in self.open_runs:
+                self._set_alarm(run, 0)
         return self._outcomes()
 
     def finish(self) -> Iterator[list[Outcome]]:
@@ -72,27 +56,20 @@ class Fold:
 
     def disputes(self) -> list[Dispute]:
         """Those that still need a verdict."""
-        return [dispute for state in self.open_runs.values() for dispute in state.disputes()]
+        return [dispute for state in self._runs.disputing() for dispute in state.disputes()]
 
     def compact(self) -> None:
         """Pack the closed runs, which are kept only against repeats. It changes no outcome."""
-        self._packed.update((run, _packed(state)) for run, state in self._closed.items())
-        self._closed = {}
+        self._runs.pack_closed(self.settings)
 
-    def changed_runs(self) -> Iterator[PackedRun]:
+    def changed_runs(self) -> list[PackedRun]:
         """The runs that have changed since the last call."""
-        self.compact()
-        changed, self._changed = self._changed, set()
-        return (self._packed.get(run) or _packed(self.open_runs[run]) for run in changed)
+        return self._runs.changes(self.settings)
 
     def restore(self, runs: Iterable[PackedRun]) -> None:
         for packed in runs:
-            if packed.is_open:
-                state = self.open_runs[packed.run] = _unpack(packed.state)
-                self._set_alarm(packed.run, state.due(self.settings))
-            else:
-                self._packed[packed.run] = packed
-                self._set_alarm(packed.run, packed.forget_at)
+            self._runs.restore(packed)
+            self._set_alarm(packed.run, packed.alarm(self.settings))
 
     def _tick(self, tick: Tick) -> None:
         self.now += max(0, min(tick.elapsed_ms, MAX_TICK_MS))
@@ -104,7 +81,7 @@ class Fold:
                 woken.add(run)
         # Alarms may ring early, and differ after a restore, so they decide neither what happens nor in what order.
         for run in sorted(woken):
-            due = self._due(run)
+            due = self._runs.due(run, self.settings)
             if due is not None and due <= self.now:
                 state = self._take(run)
                 state.tick(self.now, self.settings, self._out)
@@ -112,25 +89,12 @@ class Fold:
             else:
                 self._set_alarm(run, due)
 
-    def _due(self, run: RunId) -> int | None:
-        state = self.open_runs.get(run) or self._closed.get(run)
-        return state.due(self.settings) if state else self._packed[run].forget_at
-
     def _take(self, run: RunId) -> RunState:
-        if state := self.open_runs.get(run) or self._closed.pop(run, None):
-            return state
-        packed = self._packed.pop(run, None)
-        return _unpack(packed.state) if packed else RunState.start(run, self.settings)
+        return self._runs.take(run, self.settings)
 
     def _put(self, state: RunState) -> None:
-        run = state.id
-        if state.is_open:
-            self.open_runs[run] = state
-        else:
-            self.open_runs.pop(run, None)
-            self._closed[run] = state
-        self._changed.add(run)
-        self._set_alarm(run, state.due(self.settings))
+        self._runs.put(state)
+        self._set_alarm(state.id, state.due(self.settings))
 
     def _set_alarm(self, run: RunId, at: int | None) -> None:
         if at is not None and at < self._earliest_alarm.get(run, at + 1):
@@ -140,7 +104,3 @@ class Fold:
     def _outcomes(self) -> list[Outcome]:
         outcomes, self._out.outcomes = self._out.outcomes, []
         return outcomes
-
-
-def _packed(state: RunState) -> PackedRun:
-    return PackedRun(state.id, state.is_open, state.forget_at, _pack(state))

@@ -12,8 +12,9 @@ from itertools import count, takewhile
 import msgspec
 from msgspec import Struct
 
-from sealstream.clustering.fold import Fold, PackedRun
+from sealstream.clustering.fold import Fold
 from sealstream.clustering.outcomes import Ledger
+from sealstream.clustering.runs import PackedRun
 from sealstream.errors import StorageError
 from sealstream.model.ids import RunId
 from sealstream.model.journal import FoldSettings
