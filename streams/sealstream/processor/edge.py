@@ -12,7 +12,8 @@ from collections.abc import AsyncIterator, Iterable
 from typing import Any, NamedTuple, cast
 
 import faust
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+import uvloop
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from faust.app.base import BootStrategy
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
@@ -20,6 +21,7 @@ from faust.types import TP, ConsumerMessage
 
 from sealstream.kafka.topics_guard import INPUTS
 from sealstream.processor.clients import aiokafka_options
+from sealstream.processor.fetching import Record
 from sealstream.processor.lane import Lane
 from sealstream.processor.logs import METADATA_AGE_MS
 from sealstream.processor.pacing import Pacer
@@ -33,24 +35,25 @@ _LEAVE_SECONDS = 1.5
 # Faust's services log under the name of their module, which for the classes below would pass for ours.
 _FAUST_LOG = logging.getLogger("faust")
 
-Fetched = dict[TopicPartition, list[ConsumerRecord]]
+Fetched = dict[TopicPartition, list[Record]]
 Progress = dict[TopicPartition, tuple[int, int]]  # the consumer's position, and the partition's stable end
 
 
 class _Batch(NamedTuple):
     lane: Lane
     number: int
-    records: list[ConsumerRecord]
+    records: list[Record]
 
 
 class _GroupThread(driver.AIOKafkaConsumerThread):
     logger = _FAUST_LOG
 
     def _create_worker_consumer(self, transport: driver.Transport) -> AIOKafkaConsumer:
-        runner = cast(App, transport.app).runner
+        app = cast(App, transport.app)
+        runner = app.runner
         return AIOKafkaConsumer(
             group_id=runner.group,
-            partition_assignment_strategy=[ByCost],
+            partition_assignment_strategy=[app.assignor_by_cost],
             isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="none",  # input that has expired is reported when its lane opens, never skipped here
@@ -86,7 +89,7 @@ class _BatchConsumer(driver.Consumer):
     _reading: Assignment | None = None
 
     def _new_consumer_thread(self) -> _GroupThread:
-        self.group_thread = _GroupThread(self, loop=self.loop, beacon=self.beacon)
+        self.group_thread = _GroupThread(self, loop=self.loop, thread_loop=uvloop.new_event_loop(), beacon=self.beacon)
         return self.group_thread
 
     async def perform_seek(self) -> None:
@@ -134,7 +137,7 @@ class _BatchConsumer(driver.Consumer):
             source.partition,
             last.offset,
             timestamp=last.timestamp / 1000,
-            timestamp_type=last.timestamp_type,
+            timestamp_type=0,
             headers=[],
             key=None,
             value=cast(bytes, batch),  # the raw serializer passes it through untouched
@@ -165,7 +168,7 @@ class App(faust.App):
     logger = _FAUST_LOG
     BootStrategy = _ConsumerOnly
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, processes: int) -> None:
         super().__init__(
             runner.group,
             key_serializer="raw",
@@ -178,9 +181,11 @@ class App(faust.App):
             TableManager=_NoTables,
         )
         self.runner = runner
+        self.assignor_by_cost = ByCost(processes)
         self.transport = _BatchTransport(self.conf.broker_consumer, self)
         for topic in runner.topics:
-            self.agent(self.topic(topic, acks=False), name=topic)(self._deliver)
+            # `self.agent` would first search every loaded module for its caller, which takes a tenth of a second.
+            self.agents[topic] = faust.Agent(self._deliver, app=self, name=topic, channel=self.topic(topic, acks=False))
         self.on_partitions_assigned.connect(self._assigned)
         self.on_partitions_revoked.connect(self._revoked)
 

@@ -11,8 +11,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from aiokafka import ConsumerRecord
-
 from sealstream.clustering.fold import Fold
 from sealstream.clustering.outcomes import Outcome, Rejection, Sealed
 from sealstream.clustering.snapshots import Snapshots
@@ -21,8 +19,8 @@ from sealstream.model.codec import encode_json
 from sealstream.model.journal import SETTINGS_KEY, FoldSettings, JournalRecord, decode_journal
 from sealstream.model.position import Position
 from sealstream.processor import metrics
+from sealstream.processor.fetching import Record, place_of
 from sealstream.processor.lane import Lane, Output
-from sealstream.processor.logs import place_of
 
 _OUTCOME_BYTES_A_COMMIT = 8_000_000
 _LEAST_OUTCOME_BYTES = 16_000  # which makes at most 500 outcomes a commit
@@ -59,7 +57,7 @@ class FoldingStage(ABC):
     async def outputs_for(self, outcomes: list[Outcome]) -> list[Output]:
         """What to publish with these outcomes, which are new. It is also called, with none, after `lane.wake()`."""
 
-    def apply(self, record: ConsumerRecord, event: JournalRecord) -> list[Outcome]:
+    def apply(self, record: Record, event: JournalRecord) -> list[Outcome]:
         """Fold one record, new or not."""
         return self.fold.apply(event)
 
@@ -72,7 +70,7 @@ class FoldingStage(ABC):
         async for record in lane.logs.read(state, await lane.logs.extent(state)):
             self._snapshots.read(record.key, record.value)
         restored = self._snapshots.restore(keep_log=self.keep_log)
-        if restored and lane.position is None:
+        if restored and not lane.has_committed:
             raise self.lost_position()
         if restored:
             self.fold, self._next_offset = restored
@@ -80,7 +78,7 @@ class FoldingStage(ABC):
         elif self._snapshots.damaged:
             _log.warning("the %s's snapshots for %s are not whole; folding the journal again", self.name, lane)
         extent = await lane.logs.extent(lane.source)
-        if self._next_offset < extent.start or self._position.offset > extent.stop:
+        if self._next_offset < extent.start or self.lane.position.offset > extent.stop:
             raise StorageError(f"{lane} has lost records that the {self.name} needs; restore it, or use a new prefix")
         self._note_recovery()
         return self._next_offset
@@ -105,10 +103,6 @@ class FoldingStage(ABC):
             "and going on would publish everything again; run `sealstream repair positions`"
         )
 
-    @property
-    def _position(self) -> Position:
-        return self.lane.position or Position()
-
     async def _first_settings(self) -> FoldSettings:
         """The journal's first settings hold from its start, since the intake may have written before any sealer."""
         lane, searched = self.lane, 0
@@ -120,13 +114,13 @@ class FoldingStage(ABC):
             searched, lane.busy_since = end, None  # waiting for a sealer is no stall
             await asyncio.sleep(1)
 
-    def _decode(self, record: ConsumerRecord) -> JournalRecord:
-        return decode_journal(record.value, place_of(record))
+    def _decode(self, record: Record) -> JournalRecord:
+        return decode_journal(record.value, place_of(self.lane.source, record))
 
-    def _fold(self, record: ConsumerRecord) -> list[_Unpublished]:
+    def _fold(self, record: Record) -> list[_Unpublished]:
         outcomes = self.apply(record, self._decode(record))
         self._next_offset = record.offset + 1
-        position = self._position
+        position = self.lane.position
         if not outcomes or record.offset < position.offset:
             return []
         numbered = [_Unpublished(outcome, record.offset, number) for number, outcome in enumerate(outcomes, 1)]
@@ -147,10 +141,10 @@ class FoldingStage(ABC):
         """Snapshots too large for one transaction take several. A crash between those only fails their checksum."""
         outputs = await self._pending_outputs()
         parts = _in_parts(outputs + self._snapshots_if_due())
-        if self._next_offset > self._position.offset:
+        if self._next_offset > self.lane.position.offset:
             await self.lane.commit(next(parts, []), Position(self._next_offset))
         for part in parts:
-            await self.lane.commit(part, self._position)
+            await self.lane.commit(part, self.lane.position)
 
     def _snapshots_if_due(self) -> list[Output]:
         """With no run open there may be no later commit, so then only the cost can put them off."""
@@ -164,7 +158,7 @@ class FoldingStage(ABC):
         return [Output("state", self.lane.source.partition, key, value) for key, value in records]
 
     def _note_recovery(self) -> None:
-        if self._recovering_since is not None and self._next_offset >= self._position.offset:
+        if self._recovering_since is not None and self._next_offset >= self.lane.position.offset:
             seconds, self._recovering_since = time.monotonic() - self._recovering_since, None
             metrics.RECOVERY.labels(self.name).observe(seconds)
             _log.debug("the %s recovered %s in %.2f s", self.name, self.lane, seconds)

@@ -19,20 +19,22 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.partitioner import murmur2
+from aiokafka.producer.message_accumulator import BatchBuilder
 
 from sealstream.errors import StorageError
 from sealstream.kafka.connection import Connection
 from sealstream.model.position import Position, decode_position, encode_position, lane_name
 from sealstream.processor.clients import aiokafka_options
-from sealstream.processor.logs import Logs, place_of
+from sealstream.processor.fetching import Record, place_of
+from sealstream.processor.logs import Logs
 
 TRANSACTION_SECONDS = 10
 
 _REST_SECONDS = 0.015  # the broker refuses a transaction until it has finished the last, and a retry costs more
 _OFFSET_SECONDS = 0.5  # the offset costs two round trips of a commit's five
-_RECORD_OVERHEAD = 400  # about what Python adds to each record, so that tiny records count too
+_RECORD_OVERHEAD = 250  # about what Python adds to each record, so that tiny records count too
 
 
 class Output(NamedTuple):
@@ -65,7 +67,8 @@ class Lane:
         self.source = source
         self.connection = connection
         self.logs = logs
-        self.position: Position | None = None  # None until its first commit ever
+        self.position = Position()
+        self.has_committed = False  # under this owner or any before
         self.unfetched = 0  # records on the broker beyond those delivered
         self.read_through = 0  # no record before this offset is still to be delivered
         self.buffered_bytes = 0
@@ -74,7 +77,7 @@ class Lane:
         self._group = group
         self._name = lane_name(group, source.topic, source.partition)
         self._drained = drained
-        self._inbox: list[ConsumerRecord] = []
+        self._inbox: list[Record] = []
         self._in_hand = self._in_hand_bytes = self._batches_received = 0
         self._committed_at = self._offset_sent_at = -math.inf
         self._owes_offset = False
@@ -111,22 +114,23 @@ class Lane:
 
     async def open(self) -> None:
         await self._producer.start()
-        record = await self.logs.latest(self.beside("positions"), self._name.encode())
+        positions = self.beside("positions")
+        record = await self.logs.latest(positions, self._name.encode())
         if record and record.value:
-            self.position = decode_position(record.value, place_of(record))
+            self.position, self.has_committed = decode_position(record.value, place_of(positions, record)), True
             self._owes_offset = True  # the last owner may have stopped before sending it, and ticks wait for it
             self.wake()
 
     async def close(self) -> None:
         await self._producer.stop()
 
-    def receive(self, number: int, records: list[ConsumerRecord]) -> None:
+    def receive(self, number: int, records: list[Record]) -> None:
         if number != self._batches_received:  # offsets have honest gaps, so only a count can show a loss
             raise RuntimeError(f"a batch of {self} was lost on its way to the agent")
         self._batches_received += 1
         self._inbox += records
         self.read_through = records[-1].offset + 1
-        self.buffered_bytes += sum([record.serialized_value_size + _RECORD_OVERHEAD for record in records])
+        self.buffered_bytes += sum([len(record.value or b"") for record in records]) + _RECORD_OVERHEAD * len(records)
         self.wake()
 
     def note_progress(self, batches_fetched: int, position: int, stable_end: int) -> None:
@@ -140,7 +144,7 @@ class Lane:
         """Let `take` return, with no records if none have come."""
         self._woken.set()
 
-    async def take(self) -> list[ConsumerRecord]:
+    async def take(self) -> list[Record]:
         """All that has gathered. Calling it says that the records taken before are done with."""
         self.buffered_bytes -= self._in_hand_bytes
         self._in_hand, self._in_hand_bytes, self.busy_since = 0, 0, None
@@ -149,7 +153,7 @@ class Lane:
         if (rest := self._committed_at + _REST_SECONDS - time.monotonic()) > 0:
             await asyncio.sleep(rest)
         self._woken.clear()
-        if self._owes_offset and self.position and not self._inbox:
+        if self._owes_offset and not self._inbox:
             self._owes_offset = False
             await self.commit([], self.position)
         records, self._inbox = self._inbox, []
@@ -166,15 +170,16 @@ class Lane:
             self._offset_sent_at = time.monotonic()
         elif not self._owes_offset:
             asyncio.get_running_loop().call_later(_OFFSET_SECONDS, self.wake)
-        self.position, self.busy_since, self._owes_offset = position, time.monotonic(), not is_due
+        self.position, self.has_committed = position, True
+        self.busy_since, self._owes_offset = time.monotonic(), not is_due
 
     async def _transact(self, outputs: Sequence[Output], position: Position, *, with_offset: bool) -> None:
-        producer, topic = self._producer, self.connection.topic
+        producer = self._producer
         mark = Output("positions", self.source.partition, self._name.encode(), encode_position(position))
         await producer.begin_transaction()
         sends = [
-            await producer.send(topic(each.topic), each.value, each.key, each.partition, headers=list(each.headers))
-            for each in (*outputs, mark)
+            await producer.send_batch(batch, self.connection.topic(topic), partition=partition)
+            for topic, partition, batch in _batches(producer, [*outputs, mark])
         ]
         for send in sends:
             await send
@@ -182,6 +187,17 @@ class Lane:
             await producer.send_offsets_to_transaction({self.source: position.offset}, self._group)
         await producer.commit_transaction()
         self._committed_at = time.monotonic()
+
+
+def _batches(producer: AIOKafkaProducer, outputs: list[Output]) -> list[tuple[str, int, BatchBuilder]]:
+    """Sending whole batches spares each record a future. An empty batch takes a record of any size."""
+    batches, filling = [], dict[tuple[str, int], BatchBuilder]()
+    for topic, partition, key, value, headers in outputs:
+        batch = filling.get((topic, partition))
+        while batch is None or batch.append(timestamp=None, key=key, value=value, headers=list(headers)) is None:
+            batch = filling[topic, partition] = producer.create_batch()
+            batches.append((topic, partition, batch))
+    return batches
 
 
 @functools.lru_cache(maxsize=16_384)  # murmur2 is pure Python; aiokafka's spares the process a second client library

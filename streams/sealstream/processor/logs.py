@@ -3,13 +3,14 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from sealstream.errors import BrokerError, StorageError
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.offsets import covering_ranges
 from sealstream.kafka.topics_guard import SETTINGS as TOPICS
 from sealstream.processor.clients import aiokafka_options
+from sealstream.processor.fetching import Record
 
 METADATA_AGE_MS = 10_000  # how soon a partition added to an input topic is noticed
 
@@ -59,7 +60,7 @@ class Logs:
         offset: int | None = await self._offsets.committed(partition)
         return offset
 
-    async def read(self, partition: TopicPartition, offsets: range) -> AsyncGenerator[ConsumerRecord]:
+    async def read(self, partition: TopicPartition, offsets: range) -> AsyncGenerator[Record]:
         """The committed records among these offsets. It waits for any transaction there that is still open."""
         if not offsets:
             return
@@ -76,7 +77,7 @@ class Logs:
             reader.unsubscribe()
             self._spare_readers.append(reader)
 
-    async def first(self, partition: TopicPartition, offsets: range, key: bytes | None = None) -> ConsumerRecord | None:
+    async def first(self, partition: TopicPartition, offsets: range, key: bytes | None = None) -> Record | None:
         """The first record among these offsets, or the first with this key."""
         async with aclosing(self.read(partition, offsets)) as records:
             async for record in records:
@@ -84,7 +85,7 @@ class Logs:
                     return record
         return None
 
-    async def latest(self, partition: TopicPartition, key: bytes) -> ConsumerRecord | None:
+    async def latest(self, partition: TopicPartition, key: bytes) -> Record | None:
         """The key's last record. It looks back from the end, so that a log not yet compacted costs little."""
         unread, step = await self.extent(partition), _FIRST_LOOK_BACK
         while unread:
@@ -93,7 +94,7 @@ class Logs:
             unread, step = unread[:-step], step * 8
         return None
 
-    async def fetch(self, partition: TopicPartition, offsets: set[int]) -> dict[int, ConsumerRecord]:
+    async def fetch(self, partition: TopicPartition, offsets: set[int]) -> dict[int, Record]:
         """The records at these offsets, but for those that have expired."""
         extent = await self.extent(partition)
         return {
@@ -109,7 +110,3 @@ class Logs:
         )
         await reader.start()
         return reader
-
-
-def place_of(record: ConsumerRecord) -> str:
-    return f"{record.topic} partition {record.partition} offset {record.offset}"

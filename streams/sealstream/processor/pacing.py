@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
+
+from sealstream.processor.fetching import Record
 
 
 class Pacer:
@@ -12,7 +14,7 @@ class Pacer:
         self._paced_topics = paced_topics
         self._last_batches: dict[TopicPartition, tuple[int, int]] = {}
 
-    def note(self, source: TopicPartition, records: Sequence[ConsumerRecord]) -> None:
+    def note(self, source: TopicPartition, records: Sequence[Record]) -> None:
         if source.topic in self._paced_topics:
             self._last_batches[source] = min(records[0].timestamp, records[-1].timestamp), records[-1].timestamp
 

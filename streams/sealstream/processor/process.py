@@ -18,8 +18,10 @@ from aiokafka.errors import ProducerFenced
 from sealstream.errors import FileError, SealstreamError, SettingsError, StorageError
 from sealstream.kafka.connection import group_of
 from sealstream.processor import metrics
+from sealstream.processor.admitting import Admission
 from sealstream.processor.edge import App
-from sealstream.processor.intake import Intake, admit_atom, admit_entry
+from sealstream.processor.fetching import fetch_bare_records
+from sealstream.processor.intake import Intake
 from sealstream.processor.lane import Lane, Stage
 from sealstream.processor.logs import Logs
 from sealstream.processor.reports import REPORT_SECONDS, Failure, Health, LogLine, Orders, Report
@@ -44,6 +46,7 @@ def run_process(orders: Orders, pipe: Pipe) -> None:
     # Faust and aiokafka log hundreds of lines a second in an outage, and what matters ends the process anyway.
     logging.basicConfig(handlers=[process], level=logging.WARNING if log_level <= logging.DEBUG else 100, force=True)
     logging.getLogger("sealstream").setLevel(log_level)
+    fetch_bare_records()
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
     uvloop.run(process.run())
@@ -83,7 +86,8 @@ class _Process(logging.Handler):
         group = group_of(connection, self._stages[0])
         logs = Logs(connection, group, self._journal_partitions)
         await logs.start()
-        app = self._app = App(Runner(connection, group, logs, self._stage_makers(logs), self._fail))
+        runner = Runner(connection, group, logs, self._stage_makers(logs), self._fail)
+        app = self._app = App(runner, self._settings.processes)
         await app.start()
         return app
 
@@ -93,8 +97,8 @@ class _Process(logging.Handler):
         makers: dict[str, Callable[[Lane], Stage]] = {}
         if "intake" in self._stages:
             trust = ReloadingTrust(settings.trust_file) if settings.trust_file else None
-            makers["atoms"] = functools.partial(Intake, admit_atom, trust)
-            makers["tool-calls"] = functools.partial(Intake, admit_entry, None)
+            makers["atoms"] = functools.partial(Intake, Admission.add_atoms, trust)
+            makers["tool-calls"] = functools.partial(Intake, Admission.add_entries, None)
         if "sealer" in self._stages:
             fold = settings.fold_in_force
             ticker = Ticker(settings.connection, logs, fold)

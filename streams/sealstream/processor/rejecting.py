@@ -1,7 +1,8 @@
 """Makes the records of the `rejected` topic: the original key and bytes, with headers that say why and where from."""
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 
+from sealstream.processor.fetching import Record
 from sealstream.processor.lane import Lane, Output
 
 # Only a compressed batch can bring in more than this, and the topic could not hold it.
@@ -10,7 +11,7 @@ _KEY_BYTES = 100_000
 
 
 def rejection(
-    lane: Lane, source: TopicPartition, offset: int, original: ConsumerRecord | None, reason: str, detail: str
+    lane: Lane, source: TopicPartition, offset: int, original: Record | None, reason: str, detail: str
 ) -> Output:
     """The header `truncated` marks a record that does not hold all of the original, or none since that has expired."""
     key, value = (original.key, original.value or b"") if original else (None, b"")

@@ -10,7 +10,7 @@ REPORT_SECONDS = 1
 
 
 class Orders(Struct, frozen=True):
-    """`settings.stages` are this process's own. `journal_partitions` is the count that the supervisor checked."""
+    """`settings` name this process's stages, and how many run them. The supervisor checked `journal_partitions`."""
 
     settings: WorkerSettings
     journal_partitions: int

@@ -6,7 +6,7 @@ import logging
 import time
 from collections import defaultdict
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 
 from sealstream.clustering.dispute import Dispute
 from sealstream.clustering.outcomes import Outcome, Rejection, Sealed
@@ -25,8 +25,8 @@ from sealstream.model.journal import (
     journal_key,
     topic_of,
 )
-from sealstream.model.position import Position
 from sealstream.processor import metrics
+from sealstream.processor.fetching import Record
 from sealstream.processor.folding import FoldingStage
 from sealstream.processor.lane import Lane, Output
 from sealstream.processor.rejecting import rejection
@@ -57,10 +57,10 @@ class Sealer(FoldingStage):
         """The settings are journalled each time. Reading them back shows that no earlier verdict is still to come."""
         lane, start = self.lane, await super().open()
         extent = await lane.logs.extent(lane.source)
-        if lane.position is None and await lane.logs.first(lane.source, extent, SETTINGS_KEY):
+        if not lane.has_committed and await lane.logs.first(lane.source, extent, SETTINGS_KEY):
             raise self.lost_position()
         self._inherited_end = extent.stop
-        await lane.commit([self._journal_output(self._settings)], lane.position or Position())
+        await lane.commit([self._journal_output(self._settings)], lane.position)
         return start
 
     async def run(self) -> None:
@@ -72,7 +72,7 @@ class Sealer(FoldingStage):
             for task in self._asking:
                 task.cancel()
 
-    def apply(self, record: ConsumerRecord, event: JournalRecord) -> list[Outcome]:
+    def apply(self, record: Record, event: JournalRecord) -> list[Outcome]:
         if self._inherited_end is not None and record.offset >= self._inherited_end:
             self._catch_up()
         if isinstance(event, Tick) and self._inherited_end is None:

@@ -1,5 +1,6 @@
 """Shares the partitions among a group's processes by their cost. By count alone, one would check most signatures."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssigno
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
 _COST = {"atoms": 12, "journal": 3, "tool-calls": 2}  # the stages' shares of the CPU time in docs/speed.md
+_SIBLING_SECONDS = 0.08
 
 
 def share(partitions: Mapping[str, set[int]], topics_of: Mapping[str, list[str]]) -> dict[str, dict[str, list[int]]]:
@@ -22,15 +24,22 @@ def share(partitions: Mapping[str, set[int]], topics_of: Mapping[str, list[str]]
 
 
 class ByCost(RoundRobinPartitionAssignor):  # type: ignore[misc]
+    """`processes` is how many members this worker brings to the group."""
+
     name = "sealstream-by-cost"
 
-    @classmethod
-    def assign(cls, cluster: Any, members: Mapping[str, Any]) -> dict[str, Any]:
+    def __init__(self, processes: int) -> None:
+        self._processes = processes
+
+    def assign(self, cluster: Any, members: Mapping[str, Any]) -> dict[str, Any]:
+        # A member that joins during this pause restarts the rebalance at once. Later, it would wait for a heartbeat.
+        if len(members) < self._processes:
+            time.sleep(_SIBLING_SECONDS)
         topics_of = {member: list(metadata.subscription) for member, metadata in members.items()}
         topics = {topic for each in topics_of.values() for topic in each}
         shares = share({topic: cluster.partitions_for_topic(topic) or set() for topic in topics}, topics_of)
         return {
-            member: ConsumerProtocolMemberAssignment(cls.version, sorted(own.items()), b"")
+            member: ConsumerProtocolMemberAssignment(self.version, sorted(own.items()), b"")
             for member, own in shares.items()
         }
 

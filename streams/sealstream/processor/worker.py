@@ -53,14 +53,14 @@ def _check(settings: WorkerSettings) -> int:
 
 
 def _children(settings: WorkerSettings, journal_partitions: int) -> list[Child]:
-    def child(name: str, stages: tuple[str, ...]) -> Child:
+    def child(name: str, stages: tuple[str, ...], processes: int) -> Child:
         log_level = logging.getLogger("sealstream").getEffectiveLevel()
-        return Child(name, Orders(replace(settings, stages=stages), journal_partitions, log_level))
+        return Child(name, Orders(replace(settings, stages=stages, processes=processes), journal_partitions, log_level))
 
     main = tuple(stage for stage in settings.stages if stage != "labeller")
-    children = [child(str(number), main) for number in range(settings.processes)] if main else []
+    children = [child(str(number), main, settings.processes) for number in range(settings.processes)] if main else []
     if "labeller" in settings.stages:
-        children.append(child("labeller", ("labeller",)))
+        children.append(child("labeller", ("labeller",), 1))
     return children
 
 

@@ -1,0 +1,82 @@
+"""Checks input records and cuts them down to excerpts, a batch at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sealstream.errors import InvalidRecord
+from sealstream.model.atom import Atom
+from sealstream.model.codec import decode_atom, decode_entry
+from sealstream.model.excerpt import excerpt_atom, excerpt_entry
+from sealstream.model.ids import RunId
+from sealstream.model.journal import RunEvent, RunEvents, encode_journal
+from sealstream.processor.fetching import Record
+from sealstream.trust.trust_file import Trust
+
+PACK_BYTES = 500_000
+
+
+class Admission:
+    """What the records of one partition come to in one transaction: each run's events, and the refusals."""
+
+    def __init__(self, partition: int, trust: Trust | None) -> None:
+        self.refused: list[tuple[Record, InvalidRecord]] = []
+        self._partition = partition
+        self._trust = trust
+        self._events: defaultdict[tuple[str, str], list[RunEvent]] = defaultdict(list)
+
+    def add_atoms(self, records: list[Record]) -> None:
+        """In three passes, because the curve arithmetic and the interpreter push each other out of the CPU's caches."""
+        for record, atom in self._verified(self._decoded(records)):
+            try:
+                if self._trust is not None:
+                    self._trust.check(atom)
+                excerpt = excerpt_atom(atom, self._partition, record.offset, len(record.value or b""))
+            except InvalidRecord as error:
+                self.refused.append((record, error))
+            else:
+                self._events[atom.provenance.transcript_ref, atom.provenance.agent_run_id].append(excerpt)
+
+    def add_entries(self, records: list[Record]) -> None:
+        for record in records:
+            value = record.value or b""
+            try:
+                entry = decode_entry(value)
+                excerpt = excerpt_entry(entry, self._partition, record.offset, len(value))
+            except InvalidRecord as error:
+                self.refused.append((record, error))
+            else:
+                self._events[entry.transcript_ref, entry.agent_run_id].append(excerpt)
+
+    def packs(self) -> Iterator[tuple[bytes, bytes]]:
+        """The keys and values of journal records: one for each run, unless that would be too large."""
+        for names, events in self._events.items():
+            run = RunId(*names)
+            for value in _encoded(run, events):
+                yield run.key, value
+
+    def _decoded(self, records: list[Record]) -> list[tuple[Record, Atom]]:
+        atoms = []
+        for record in records:
+            try:
+                atoms.append((record, decode_atom(record.value or b"")))
+            except InvalidRecord as error:
+                self.refused.append((record, error))
+        return atoms
+
+    def _verified(self, atoms: list[tuple[Record, Atom]]) -> list[tuple[Record, Atom]]:
+        verified = []
+        for record, atom in atoms:
+            try:
+                atom.verify()
+            except InvalidRecord as error:
+                self.refused.append((record, error))
+            else:
+                verified.append((record, atom))
+        return verified
+
+
+def _encoded(run: RunId, events: list[RunEvent]) -> list[bytes]:
+    value, half = encode_journal(RunEvents(run, events)), len(events) // 2
+    if len(value) <= PACK_BYTES or not half:
+        return [value]
+    return _encoded(run, events[:half]) + _encoded(run, events[half:])
