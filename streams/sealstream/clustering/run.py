@@ -9,7 +9,7 @@ from sealstream.clustering.outcomes import Outbox
 from sealstream.clustering.plan import Edits, Question
 from sealstream.clustering.settling import Settler, Step
 from sealstream.model.ids import RunId
-from sealstream.model.journal import MAX_TICK_MS, AtomExcerpt, EntryExcerpt, FoldSettings, Ruling, RunEvent
+from sealstream.model.journal import MAX_TICK_MS, AtomExcerpt, EntryExcerpt, FoldSettings, RunEvent
 
 REMEMBER_MS = 7 * 24 * 3600 * 1000
 
@@ -51,17 +51,17 @@ class RunState(Struct, array_like=True):
         return [question.dispute(self.grouper.log) for question in questions]
 
     def add(self, events: list[RunEvent], now: int, out: Outbox) -> None:
+        forget_at = now + MAX_TICK_MS + REMEMBER_MS  # the next tick may include time from before these records
         for event in events:
-            if isinstance(event, Ruling):
+            if isinstance(event, EntryExcerpt):
+                steps = self.settler.add_entry(event, out)
+            elif isinstance(event, AtomExcerpt):
+                steps = self.settler.add_atom(event, out)
+            else:
                 self.chain.add_ruling(event, self.grouper.plan)
                 continue
             out.ledger.received += 1
-            self.forget_at = now + MAX_TICK_MS + REMEMBER_MS  # the next tick may include time from before this record
-            steps = (
-                self.settler.add_atom(event, out)
-                if isinstance(event, AtomExcerpt)
-                else self.settler.add_entry(event, out)
-            )
+            self.forget_at = forget_at
             if steps is not None:
                 self.quiet_since = None
                 for step in steps:

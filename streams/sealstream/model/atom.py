@@ -89,14 +89,8 @@ class Atom(Struct, frozen=True, omit_defaults=True, gc=False):
 
     def verify(self) -> None:
         """Raise unless the id is the hash of the content and both keys signed it."""
-        digest = hashlib.sha256(body_of(self.ops, self.parents, self.provenance, self.inverse_of)).digest()
-        if digest.hex() != self.id:
-            raise InvalidId(f"atom {self.id} has content that hashes to {digest.hex()}")
-        signature = self.signature
-        if not is_signed(digest, signature.principal_key, signature.principal_sig):
-            raise InvalidSignature(f"atom {self.id} has a wrong principal's signature")
-        if not is_signed(digest, signature.persona_key, signature.persona_sig):
-            raise InvalidSignature(f"atom {self.id} has a wrong persona's signature")
+        verify_id(self)
+        verify_signatures(self)
 
     def apply(self, document: bytes) -> bytes:
         return apply_ops(self.ops, document)
@@ -129,6 +123,21 @@ class UnsignedAtom(Struct, frozen=True, gc=False):
         digest = bytes.fromhex(self.id)
         signature = Signature(principal.public_key, principal.sign(digest), persona.public_key, persona.sign(digest))
         return Atom(self.id, self.ops, self.parents, self.provenance, signature, self.inverse_of)
+
+
+def verify_id(atom: Atom) -> None:
+    digest = hashlib.sha256(body_of(atom.ops, atom.parents, atom.provenance, atom.inverse_of)).hexdigest()
+    if digest != atom.id:
+        raise InvalidId(f"atom {atom.id} has content that hashes to {digest}")
+
+
+def verify_signatures(atom: Atom) -> None:
+    """They sign the id, so they say nothing of the content without `verify_id`."""
+    digest, signature = bytes.fromhex(atom.id), atom.signature
+    if not is_signed(digest, signature.principal_key, signature.principal_sig):
+        raise InvalidSignature(f"atom {atom.id} has a wrong principal's signature")
+    if not is_signed(digest, signature.persona_key, signature.persona_sig):
+        raise InvalidSignature(f"atom {atom.id} has a wrong persona's signature")
 
 
 def is_signed(message: bytes, key: bytes, signature: bytes) -> bool:

@@ -7,22 +7,20 @@ import msgspec
 from sealstream.errors import TooLarge
 from sealstream.model import limits
 from sealstream.model.atom import Atom, UnsignedAtom
-from sealstream.model.entry import Entry, Message, RunEnd, ToolCall
+from sealstream.model.entry import Entry, Message, ToolCall
 from sealstream.model.intent import Observation
 from sealstream.model.journal import AtomExcerpt, EntryExcerpt
 
 DIGEST_BYTES = 8
 
 _KEPT = limits.EXCERPT_CHARACTERS
-_MAX_BYTES_A_CHARACTER = 4
+_SURELY_SHORT_NAME = limits.NAME_BYTES // 4  # characters, of up to four bytes each
 _canonical = msgspec.msgpack.Encoder().encode
 
 
 def excerpt_atom(atom: Atom | UnsignedAtom, partition: int = 0, offset: int = 0, size: int = 0) -> AtomExcerpt:
     source = atom.provenance
-    _check_run(source.transcript_ref, source.agent_run_id)
-    check_size("tool_call_id", source.tool_call_id, limits.NAME_BYTES)
-    check_size("principal", source.principal, limits.NAME_BYTES)
+    _check_names(source.transcript_ref, source.agent_run_id, source.tool_call_id or "", source.principal)
     inserted = "".join([op.content for op in atom.ops if op.kind == "insert"])
     deleted = "".join([op.content for op in atom.ops if op.kind == "delete"])
     return AtomExcerpt(
@@ -41,39 +39,17 @@ def excerpt_atom(atom: Atom | UnsignedAtom, partition: int = 0, offset: int = 0,
 
 
 def excerpt_entry(entry: Entry, partition: int = 0, offset: int = 0, size: int = 0) -> EntryExcerpt:
-    _check_run(entry.transcript_ref, entry.agent_run_id)
     if entry.seq is not None and entry.seq > limits.SEQ:
         raise TooLarge(f"seq is past the limit of {limits.SEQ:,}")
-    if not isinstance(entry, RunEnd) and entry.transcript_event_index > limits.EVENT_INDEX:
-        raise TooLarge("transcript_event_index is past the limit of 2^64 - 1")
-    digest = hashlib.sha256(_canonical(entry)).digest()[:DIGEST_BYTES]
+    if isinstance(entry, ToolCall):
+        return _excerpt_call(entry, partition, offset, size)
+    _check_names(entry.transcript_ref, entry.agent_run_id, "")
     timestamp = entry.timestamp and entry.timestamp[:_KEPT]
-    if isinstance(entry, RunEnd):
-        return EntryExcerpt(partition, offset, digest, "run_end", entry.seq, timestamp, size=size)
-    index, text = entry.transcript_event_index, (entry.text or "")[:_KEPT]
-    if isinstance(entry, Message):
-        attachments = entry.attachments or ()
-        return EntryExcerpt(
-            partition, offset, digest, "message", entry.seq, timestamp, index, text, entry.role, attachments, size=size
-        )
-    check_size("tool_call_id", entry.tool_call_id, limits.NAME_BYTES)
-    check_size("goal_description", entry.goal_description, limits.GOAL_HINT_BYTES)
+    if not isinstance(entry, Message):
+        return EntryExcerpt(partition, offset, _digest(entry), "run_end", entry.seq, timestamp, size=size)
+    index, text, files = _checked_index(entry), entry.text[:_KEPT], entry.attachments or ()
     return EntryExcerpt(
-        partition,
-        offset,
-        digest,
-        "tool_call",
-        entry.seq,
-        timestamp,
-        index,
-        text,
-        atom_ids=entry.atom_ids and tuple(dict.fromkeys(map(str.lower, entry.atom_ids))),
-        tool_call_id=entry.tool_call_id,
-        tool=entry.tool and entry.tool[:_KEPT],
-        paths=entry.paths or (),
-        goal_description=entry.goal_description,
-        failed=bool(entry.failed),
-        size=size,
+        partition, offset, _digest(entry), "message", entry.seq, timestamp, index, text, entry.role, files, size=size
     )
 
 
@@ -91,10 +67,46 @@ def excerpt_observation(observation: Observation, offset: int = 0) -> tuple[Atom
     return AtomExcerpt(0, offset, observation.atom_id, observation.tool_call_id), listing
 
 
-def _check_run(transcript_ref: str, agent_run_id: str) -> None:
-    if (len(transcript_ref) + len(agent_run_id)) * _MAX_BYTES_A_CHARACTER > limits.NAME_BYTES:
+def _excerpt_call(call: ToolCall, partition: int, offset: int, size: int) -> EntryExcerpt:
+    _check_names(call.transcript_ref, call.agent_run_id, call.tool_call_id)
+    if call.goal_description:
+        check_size("goal_description", call.goal_description, limits.GOAL_HINT_BYTES)
+    index = _checked_index(call)
+    return EntryExcerpt(
+        partition,
+        offset,
+        _digest(call),
+        "tool_call",
+        call.seq,
+        call.timestamp and call.timestamp[:_KEPT],
+        index,
+        (call.text or "")[:_KEPT],
+        atom_ids=call.atom_ids and tuple(dict.fromkeys(map(str.lower, call.atom_ids))),
+        tool_call_id=call.tool_call_id,
+        tool=call.tool and call.tool[:_KEPT],
+        paths=call.paths or (),
+        goal_description=call.goal_description,
+        failed=bool(call.failed),
+        size=size,
+    )
+
+
+def _digest(entry: Entry) -> bytes:
+    return hashlib.sha256(_canonical(entry)).digest()[:DIGEST_BYTES]
+
+
+def _checked_index(entry: ToolCall | Message) -> int:
+    if entry.transcript_event_index > limits.EVENT_INDEX:
+        raise TooLarge("transcript_event_index is past the limit of 2^64 - 1")
+    return entry.transcript_event_index
+
+
+def _check_names(transcript_ref: str, agent_run_id: str, tool_call_id: str, principal: str = "") -> None:
+    if len(transcript_ref) + len(agent_run_id) + len(tool_call_id) + len(principal) > _SURELY_SHORT_NAME:
         check_size("transcript_ref", transcript_ref, limits.NAME_BYTES)
         check_size("agent_run_id", agent_run_id, limits.NAME_BYTES)
+        check_size("tool_call_id", tool_call_id, limits.NAME_BYTES)
+        check_size("principal", principal, limits.NAME_BYTES)
 
 
 def check_size(field: str, text: str | None, limit: int) -> None:

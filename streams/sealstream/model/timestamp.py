@@ -11,10 +11,15 @@ _RFC_3339 = re.compile(
     rf"(?:\.(\d+))?([Zz]|[+-]{_HOUR_AND_MINUTE})",
     re.ASCII,
 )
+_SURELY_CANONICAL = re.compile(
+    rf"\d{{4}}-(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])T{_HOUR_AND_MINUTE}:[0-5]\d(?:\.\d{{0,8}}[1-9])?Z", re.ASCII
+)
 _MINUTES_A_DAY = 24 * 60
 
 
 def canonical_timestamp(text: str) -> str:
+    if _SURELY_CANONICAL.fullmatch(text):
+        return text
     match = _RFC_3339.fullmatch(text)
     if not match:
         raise InvalidRecord(f"{text[:80]!r} is not an RFC 3339 time with an offset, such as 2026-03-01T09:30:00Z")

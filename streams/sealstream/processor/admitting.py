@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sealstream.errors import InvalidRecord
-from sealstream.model.atom import Atom
+from sealstream.model.atom import Atom, verify_id, verify_signatures
 from sealstream.model.codec import decode_atom, decode_entry
 from sealstream.model.excerpt import excerpt_atom, excerpt_entry
 from sealstream.model.ids import RunId
@@ -58,16 +58,19 @@ class Admission:
         atoms = []
         for record in records:
             try:
-                atoms.append((record, decode_atom(record.value or b"")))
+                atom = decode_atom(record.value or b"")
+                verify_id(atom)
             except InvalidRecord as error:
                 self.refused.append((record, error))
+            else:
+                atoms.append((record, atom))
         return atoms
 
     def _verified(self, atoms: list[tuple[Record, Atom]]) -> list[tuple[Record, Atom]]:
         verified = []
         for record, atom in atoms:
             try:
-                atom.verify()
+                verify_signatures(atom)
             except InvalidRecord as error:
                 self.refused.append((record, error))
             else:

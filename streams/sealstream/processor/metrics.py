@@ -1,5 +1,6 @@
 """One process's Prometheus metrics. The supervisor serves them with a `process` label. No label holds users' text."""
 
+import collections
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
@@ -56,15 +57,13 @@ for _verdict in ("merge", "split", "failure"):
     VERDICTS.labels(_verdict)
 
 
-def count_seal(intent: SealedIntent, seconds: float | None) -> None:
-    SEALED.labels(intent.seal.reason).inc()
-    SEALED_ATOMS.inc(len(intent.atoms))
-    if not intent.seal.complete:
-        INCOMPLETE.inc()
-    if intent.seal.reason == "gap":
-        UNASKED.inc()
-    if seconds is not None:
-        TIME_TO_SEAL.observe(max(seconds, 0))
+def count_seals(intents: list[SealedIntent]) -> None:
+    reasons = collections.Counter(intent.seal.reason for intent in intents)
+    for reason, count in reasons.items():
+        SEALED.labels(reason).inc(count)
+    UNASKED.inc(reasons["gap"])
+    SEALED_ATOMS.inc(sum(len(intent.atoms) for intent in intents))
+    INCOMPLETE.inc(sum(not intent.seal.complete for intent in intents))
 
 
 def forget_partitions() -> None:

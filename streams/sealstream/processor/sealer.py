@@ -86,11 +86,12 @@ class Sealer(FoldingStage):
         return outcomes
 
     async def outputs_for(self, outcomes: list[Outcome]) -> list[Output]:
-        outputs = [self._intent_output(outcome.intent) for outcome in outcomes if isinstance(outcome, Sealed)]
+        intents = [outcome.intent for outcome in outcomes if isinstance(outcome, Sealed)]
+        outputs = list(map(self._intent_output, intents))
         outputs += await self._rejections([outcome for outcome in outcomes if isinstance(outcome, Rejection)])
         outputs += map(self._journal_output, self._to_journal)
         self._to_journal = []
-        self._measure()
+        self._measure(intents)
         return outputs
 
     @property
@@ -128,7 +129,6 @@ class Sealer(FoldingStage):
         return Output("journal", self.lane.source.partition, journal_key(record), encode_journal(record))
 
     def _intent_output(self, intent: SealedIntent) -> Output:
-        metrics.count_seal(intent, time.time() - self._heard_at[intent.run] if intent.run in self._heard_at else None)
         key, body, headers = intent.run.key, encode_json(intent), intent_headers(intent)
         if self._key:
             headers.append(sign_header(body, self._key))
@@ -149,7 +149,11 @@ class Sealer(FoldingStage):
                 outputs.append(rejection(lane, source, offset, originals.get(offset), each.reason, each.detail))
         return outputs
 
-    def _measure(self) -> None:
+    def _measure(self, intents: list[SealedIntent]) -> None:
+        metrics.count_seals(intents)
+        for intent in intents:
+            if heard_at := self._heard_at.get(intent.run):
+                metrics.TIME_TO_SEAL.observe(max(time.time() - heard_at, 0))
         open_runs, partition = self.fold.open_runs, str(self.lane.source.partition)
         metrics.OPEN_RUNS.labels(partition).set(len(open_runs))
         metrics.WAITING.labels(partition).set(self.fold.ledger.waiting)
