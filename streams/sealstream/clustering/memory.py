@@ -41,13 +41,13 @@ class Memory(Struct, array_like=True):
         return seq < self.next_in_order or seq in self.out_of_order
 
     def add_entry(self, entry: EntryExcerpt) -> None:
-        digest: bytes | None = entry.digest
         if entry.seq is None:
             self.without_seq.add(entry.digest)
         elif entry.seq != self.next_in_order:
             self.out_of_order[entry.seq] = entry.digest
         else:
-            while digest:
-                self.in_order += digest
+            self.in_order += entry.digest
+            self.next_in_order += 1
+            while self.next_in_order in self.out_of_order:
+                self.in_order += self.out_of_order.pop(self.next_in_order)
                 self.next_in_order += 1
-                digest = self.out_of_order.pop(self.next_in_order, None)

@@ -78,14 +78,7 @@ class Settler(Struct, array_like=True):
     def add_entry(self, entry: EntryExcerpt, out: Outbox) -> list[Step] | None:
         if entry.kind == "run_end":
             return self._add_end(entry, out)
-        if self.memory.is_forgotten(entry):
-            self._repeat_with_atoms(entry, out)
-            return None
-        if earlier := self.memory.earlier_digest(entry):
-            if earlier == entry.digest:
-                out.ledger.repeats += 1
-            else:
-                out.reject(entry, "seq_conflict", f"the run already has a different entry with seq {entry.seq}")
+        if entry.seq != self.memory.next_in_order and self._is_known(entry, out):
             return None
         if entry.seq == self.next_seq and entry.atom_ids == ():  # most entries: in order, with nothing to wait for
             self.memory.add_entry(entry)
@@ -99,10 +92,10 @@ class Settler(Struct, array_like=True):
             _reject_as_too_many(entry, out)
             return None
         self.memory.add_entry(entry)
-        self.tickets += 1
-        self.entries[self.tickets] = Waiting(entry, self.tickets, self.placer.claim(entry, self.tickets))
+        ticket = self.tickets = self.tickets + 1
+        self.entries[ticket] = Waiting(entry, ticket, 0 if entry.atom_ids == () else self.placer.claim(entry, ticket))
         if entry.seq is not None:
-            self.ticket_of_seq[entry.seq] = self.tickets
+            self.ticket_of_seq[entry.seq] = ticket
         return self._settle_from(entry.seq, out) if is_next else []
 
     def start_waits(self, now: int) -> None:
@@ -136,6 +129,18 @@ class Settler(Struct, array_like=True):
     def watermark(self, end_index: int) -> "Settler":
         """All that stays of this settler once its records are forgotten."""
         return Settler(Memory(self.next_seq, end_index, self.next_seq), next_seq=self.next_seq, ended_at=self.ended_at)
+
+    def _is_known(self, entry: EntryExcerpt, out: Outbox) -> bool:
+        """Rule 2. If so, the entry is counted as a repeat, or rejected."""
+        if self.memory.is_forgotten(entry):
+            self._repeat_with_atoms(entry, out)
+        elif not (earlier := self.memory.earlier_digest(entry)):
+            return False
+        elif earlier == entry.digest:
+            out.ledger.repeats += 1
+        else:
+            out.reject(entry, "seq_conflict", f"the run already has a different entry with seq {entry.seq}")
+        return True
 
     def _add_end(self, end: EntryExcerpt, out: Outbox) -> list[Step] | None:
         seq = _NO_SEQ if end.seq is None else end.seq

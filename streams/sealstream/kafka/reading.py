@@ -145,7 +145,11 @@ class Reader:
 
     def _open(self, isolation: str) -> KafkaConsumer:
         consumer = open_consumer(
-            self._connection, isolation_level=isolation, auto_offset_reset="none", fetch_max_wait_ms=_POLL_MS
+            self._connection,
+            isolation_level=isolation,
+            auto_offset_reset="none",
+            fetch_max_wait_ms=_POLL_MS,
+            retry_backoff_ms=_POLL_MS,  # a new consumer waits this long before it asks for a topic's partitions
         )
         self._consumers.append(consumer)
         return consumer
