@@ -2,8 +2,13 @@
 
 # The full image has a compiler, for a platform where a dependency has no wheel.
 FROM python:3.11-bookworm AS build
+# Rust builds the key tables.
+COPY --from=rust:1-slim-bookworm /usr/local/cargo /usr/local/cargo
+COPY --from=rust:1-slim-bookworm /usr/local/rustup /usr/local/rustup
+ENV RUSTUP_HOME=/usr/local/rustup PATH=/usr/local/cargo/bin:$PATH
 WORKDIR /source
 COPY pyproject.toml README.md ./
+COPY native native
 COPY streams streams
 RUN python -m venv --without-pip /opt/sealstream && pip --python /opt/sealstream/bin/python install --no-cache-dir .
 

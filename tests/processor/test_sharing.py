@@ -5,8 +5,16 @@ PARTITIONS = {"p.atoms": {0, 1, 2}, "p.tool-calls": {0, 1, 2}, "p.journal": {0, 
 
 def test_the_process_with_more_signatures_to_check_gets_less_of_the_rest():
     assert share(PARTITIONS, {"a": list(PARTITIONS), "b": list(PARTITIONS)}) == {
-        "a": {"p.atoms": [0, 2], "p.tool-calls": [2]},
-        "b": {"p.atoms": [1], "p.journal": [0, 1, 2], "p.tool-calls": [0, 1]},
+        "a": {"p.atoms": [0, 2], "p.tool-calls": [0, 2], "p.journal": [2]},
+        "b": {"p.atoms": [1], "p.tool-calls": [1], "p.journal": [0, 1]},
+    }
+
+
+def test_input_topics_of_different_sizes_are_shared_whole():
+    partitions = {"p.atoms": {0}, "p.tool-calls": {0, 1, 2}}
+    assert share(partitions, {"a": list(partitions), "b": list(partitions)}) == {
+        "a": {"p.atoms": [0], "p.tool-calls": [0]},
+        "b": {"p.tool-calls": [1, 2]},
     }
 
 

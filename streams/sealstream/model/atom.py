@@ -90,7 +90,11 @@ class Atom(Struct, frozen=True, omit_defaults=True, gc=False):
     def verify(self) -> None:
         """Raise unless the id is the hash of the content and both keys signed it."""
         verify_id(self)
-        verify_signatures(self)
+        digest, signature = bytes.fromhex(self.id), self.signature
+        if not is_signed(digest, signature.principal_key, signature.principal_sig):
+            raise InvalidSignature(f"atom {self.id} has a wrong principal's signature")
+        if not is_signed(digest, signature.persona_key, signature.persona_sig):
+            raise InvalidSignature(f"atom {self.id} has a wrong persona's signature")
 
     def apply(self, document: bytes) -> bytes:
         return apply_ops(self.ops, document)
@@ -129,15 +133,6 @@ def verify_id(atom: Atom) -> None:
     digest = hashlib.sha256(body_of(atom.ops, atom.parents, atom.provenance, atom.inverse_of)).hexdigest()
     if digest != atom.id:
         raise InvalidId(f"atom {atom.id} has content that hashes to {digest}")
-
-
-def verify_signatures(atom: Atom) -> None:
-    """They sign the id, so they say nothing of the content without `verify_id`."""
-    digest, signature = bytes.fromhex(atom.id), atom.signature
-    if not is_signed(digest, signature.principal_key, signature.principal_sig):
-        raise InvalidSignature(f"atom {atom.id} has a wrong principal's signature")
-    if not is_signed(digest, signature.persona_key, signature.persona_sig):
-        raise InvalidSignature(f"atom {atom.id} has a wrong persona's signature")
 
 
 def is_signed(message: bytes, key: bytes, signature: bytes) -> bool:

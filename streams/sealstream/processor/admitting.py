@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sealstream.errors import InvalidRecord
-from sealstream.model.atom import Atom, verify_id, verify_signatures
+from sealstream.model.atom import Atom, verify_id
 from sealstream.model.codec import decode_atom, decode_entry
 from sealstream.model.excerpt import excerpt_atom, excerpt_entry
 from sealstream.model.ids import RunId
 from sealstream.model.journal import RunEvent, RunEvents, encode_journal
 from sealstream.processor.fetching import Record
+from sealstream.trust.key_tables import Claim, KeyTables
 from sealstream.trust.trust_file import Trust
 
 PACK_BYTES = 500_000
+
+_tables = KeyTables()  # one for all lanes, since the same keys sign on every partition
 
 
 class Admission:
@@ -25,9 +28,11 @@ class Admission:
         self._events: defaultdict[tuple[str, str], list[RunEvent]] = defaultdict(list)
 
     def add_atoms(self, records: list[Record]) -> None:
-        """In three passes, because the curve arithmetic and the interpreter push each other out of the CPU's caches."""
-        for record, atom in self._verified(self._decoded(records)):
+        atoms = self._decoded(records)
+        for (record, atom), is_signed in zip(atoms, _are_signed([atom for _, atom in atoms]), strict=True):
             try:
+                if not is_signed:
+                    atom.verify()  # raises, and says which signature is wrong
                 if self._trust is not None:
                     self._trust.check(atom)
                 excerpt = excerpt_atom(atom, self._partition, record.offset, len(record.value or b""))
@@ -55,6 +60,7 @@ class Admission:
                 yield run.key, value
 
     def _decoded(self, records: list[Record]) -> list[tuple[Record, Atom]]:
+        """The atoms whose ids are right."""
         atoms = []
         for record in records:
             try:
@@ -66,16 +72,14 @@ class Admission:
                 atoms.append((record, atom))
         return atoms
 
-    def _verified(self, atoms: list[tuple[Record, Atom]]) -> list[tuple[Record, Atom]]:
-        verified = []
-        for record, atom in atoms:
-            try:
-                verify_signatures(atom)
-            except InvalidRecord as error:
-                self.refused.append((record, error))
-            else:
-                verified.append((record, atom))
-        return verified
+
+def _are_signed(atoms: list[Atom]) -> list[bool]:
+    claims: list[Claim] = []
+    for atom in atoms:
+        digest, signed = bytes.fromhex(atom.id), atom.signature
+        claims += (digest, signed.principal_key, signed.principal_sig), (digest, signed.persona_key, signed.persona_sig)
+    verdicts = _tables.are_signed(claims)
+    return [principal and persona for principal, persona in zip(verdicts[::2], verdicts[1::2], strict=True)]
 
 
 def _encoded(run: RunId, events: list[RunEvent]) -> list[bytes]:

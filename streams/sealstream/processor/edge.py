@@ -59,6 +59,7 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
             auto_offset_reset="none",  # input that has expired is reported when its lane opens, never skipped here
             session_timeout_ms=_SESSION_MS,
             heartbeat_interval_ms=500,
+            retry_backoff_ms=20,
             rebalance_timeout_ms=30_000,
             max_poll_interval_ms=2**31 - 1,  # a spare process never polls, and stalls have a check of their own
             metadata_max_age_ms=METADATA_AGE_MS,

@@ -7,19 +7,21 @@ from typing import Any
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
-_COST = {"atoms": 12, "journal": 3, "tool-calls": 2}  # the stages' shares of the CPU time in docs/speed.md
+from sealstream.kafka.topics_guard import INPUTS
+
+_COST = {"atoms": 7, "journal": 5, "tool-calls": 3}  # the stages' shares of the CPU time in docs/speed.md
 _SIBLING_SECONDS = 0.08
 
 
 def share(partitions: Mapping[str, set[int]], topics_of: Mapping[str, list[str]]) -> dict[str, dict[str, list[int]]]:
-    """The dearest partitions first, each to the member that reads its topic and has least so far."""
+    """The dearest lots first, each to the member that reads its topics and has least so far."""
     shares: dict[str, dict[str, list[int]]] = {member: {} for member in topics_of}
     load = dict.fromkeys(sorted(topics_of), 0)
-    for topic in sorted(partitions, key=_cost_of, reverse=True):
-        for number in sorted(partitions[topic]):
-            member = min((member for member in load if topic in topics_of[member]), key=load.__getitem__)
+    for topics, number in sorted(_lots(partitions), key=lambda lot: -_cost_of(lot[0])):
+        member = min((member for member in load if set(topics) <= set(topics_of[member])), key=load.__getitem__)
+        load[member] += _cost_of(topics)
+        for topic in topics:
             shares[member].setdefault(topic, []).append(number)
-            load[member] += _cost_of(topic)
     return shares
 
 
@@ -44,5 +46,18 @@ class ByCost(RoundRobinPartitionAssignor):  # type: ignore[misc]
         }
 
 
-def _cost_of(topic: str) -> int:
-    return _COST.get(topic.rpartition(".")[2], 1)
+def _lots(partitions: Mapping[str, set[int]]) -> list[tuple[list[str], int]]:
+    """The input partitions of one number stay together: only one process can read them in step."""
+    lots: dict[tuple[int, str], list[str]] = {}
+    for topic in sorted(partitions):
+        for number in partitions[topic]:
+            lots.setdefault((number, "" if _short(topic) in INPUTS else topic), []).append(topic)
+    return [(topics, number) for (number, _), topics in sorted(lots.items())]
+
+
+def _cost_of(topics: list[str]) -> int:
+    return sum(_COST.get(_short(topic), 1) for topic in topics)
+
+
+def _short(topic: str) -> str:
+    return topic.rpartition(".")[2]

@@ -33,6 +33,7 @@ def run_worker(settings: WorkerSettings, stop: threading.Event | None = None) ->
 def _check(settings: WorkerSettings) -> int:
     """Try all that a process will need, for one clear error at once. Return the journal's partition count."""
     from sealstream.kafka.topics import check_topics
+    from sealstream.trust.key_tables import LIBRARY
     from sealstream.trust.keys import Key
     from sealstream.trust.trust_file import Trust
 
@@ -49,6 +50,8 @@ def _check(settings: WorkerSettings) -> int:
     partitions = check_topics(settings.connection)
     if "intake" in settings.stages and not settings.trust_file:
         _log.warning("there is no trust file, so any key is accepted for any principal; see --trust-file")
+    if "intake" in settings.stages and LIBRARY is None:
+        _log.info("there are no key tables, so signatures take longer; an install with cargo on the PATH has them")
     return partitions["journal"]
 
 
