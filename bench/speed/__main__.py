@@ -6,6 +6,7 @@ import json
 import signal
 
 from bench.speed import trials
+from bench.speed.memory import memory
 from bench.speed.race import CONTENDERS, race
 from sealstream.kafka.broker.node import Broker
 
@@ -15,6 +16,7 @@ TRIALS = {
         race,
         trials.latency,
         trials.scaling,
+        memory,
         trials.recovery,
         trials.replay,
         trials.labeller,

@@ -12,7 +12,7 @@ def plot(results, path):
 
     names = sorted(results, key=lambda name: results[name]["atoms_per_s"])
     colours = ["#c8501e" if name.startswith("Sealstream") else "#8a8f98" for name in names]
-    figure, panels = pyplot.subplots(1, 2, figsize=(9, 2.8), sharey=True, layout="constrained")
+    figure, panels = pyplot.subplots(1, 2, figsize=(9, 0.6 + 0.35 * len(names)), sharey=True, layout="constrained")
     for panel, (key, title) in zip(panels, FIGURES.items(), strict=True):
         bars = panel.barh(names, [results[name][key] for name in names], color=colours)
         panel.bar_label(bars, fmt="{:,.0f}", padding=3)

@@ -5,8 +5,8 @@ import struct
 from typing import Literal
 
 import msgspec
-from nacl.bindings import crypto_sign_open
-from nacl.exceptions import BadSignatureError
+
+from sealstream.trust.key_tables import KeyTables
 
 MAX_GAP = 8
 PAGE = 1024
@@ -58,6 +58,7 @@ class Entry(msgspec.Struct):
     goal_description: str | None = None
 
 
+are_signed = KeyTables().are_signed  # a peer may have whatever makes Sealstream faster
 encode = msgspec.json.Encoder().encode
 decode_atom = msgspec.json.Decoder(Atom).decode
 decode_entry = msgspec.json.Decoder(Entry).decode
@@ -95,12 +96,9 @@ def verified(data):
         message, s = digest(atom), atom.signature
         if s is None or message.hex() != atom.id:
             return None
-        for key, signature in (s.principal_key, s.principal_sig), (s.persona_key, s.persona_sig):
-            if (len(key), len(signature)) != (32, 64):
-                return None
-            crypto_sign_open(signature + message, key)
-        return atom
-    except (ValueError, struct.error, BadSignatureError):
+        claims = [(message, s.principal_key, s.principal_sig), (message, s.persona_key, s.persona_sig)]
+        return atom if all(are_signed(claims)) else None
+    except (ValueError, struct.error):
         return None
 
 

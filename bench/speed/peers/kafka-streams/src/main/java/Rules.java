@@ -1,19 +1,12 @@
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import com.amazon.corretto.crypto.provider.AmazonCorrettoCryptoProvider;
 import com.fasterxml.jackson.databind.DeserializationFeature;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.PropertyNamingStrategies;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
-import java.nio.ByteBuffer;
 import java.security.GeneralSecurityException;
-import java.security.KeyFactory;
-import java.security.Provider;
-import java.security.PublicKey;
-import java.security.spec.X509EncodedKeySpec;
 import java.util.*;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.regex.Pattern;
 
 /** The job with no Kafka: verify an atom, apply the gap rule. */
@@ -25,14 +18,6 @@ final class Rules {
     private static final HexFormat HEX = HexFormat.of();
     private static final Pattern PADDING = Pattern.compile("\\A\\p{IsWhite_Space}+|\\p{IsWhite_Space}+\\z");
     private static final Comparator<String> BY_CODE_POINT = Comparator.comparing(s -> s.getBytes(UTF_8), Arrays::compareUnsigned);
-    private static final Map<ByteBuffer, PublicKey> KEYS = new ConcurrentHashMap<>();
-    private static final String X509_HEAD = "302a300506032b6570032100";
-    private static final Provider NATIVE;  // about twice as fast as Bouncy Castle
-
-    static {
-        System.setProperty("com.amazon.corretto.crypto.provider.registerEdKeyFactory", "true");
-        NATIVE = AmazonCorrettoCryptoProvider.INSTANCE;
-    }
 
     record Op(String kind, long offset, String content) {}
     record Provenance(String principal, String persona, String agentRunId, String toolCallId,
@@ -50,27 +35,10 @@ final class Rules {
         try {
             Atom atom = JSON.readValue(data, Atom.class);
             byte[] id = digest(atom);
-            Signature s = atom.signature;
-            boolean valid = HEX.formatHex(id).equals(atom.id)
-                && signed(s.principalKey, s.principalSig, id) && signed(s.personaKey, s.personaSig, id);
-            return valid ? atom : null;
+            return HEX.formatHex(id).equals(atom.id) && Signatures.bothSigned(atom.signature, id) ? atom : null;
         } catch (IOException | GeneralSecurityException | RuntimeException malformed) {
             return null;
         }
-    }
-
-    private static boolean signed(byte[] key, byte[] signature, byte[] id) throws GeneralSecurityException {
-        if (key.length != 32 || signature.length != 64) return false;
-        PublicKey known = KEYS.get(ByteBuffer.wrap(key));
-        if (known == null) {
-            var encoded = new X509EncodedKeySpec(HEX.parseHex(X509_HEAD + HEX.formatHex(key)));
-            known = KeyFactory.getInstance("Ed25519", NATIVE).generatePublic(encoded);
-            KEYS.put(ByteBuffer.wrap(key), known);
-        }
-        var verifier = java.security.Signature.getInstance("Ed25519", NATIVE);
-        verifier.initVerify(known);
-        verifier.update(id);
-        return verifier.verify(signature);
     }
 
     private static byte[] digest(Atom atom) {
