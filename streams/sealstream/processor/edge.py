@@ -30,6 +30,7 @@ from sealstream.processor.sharing import ByCost
 
 _SESSION_MS = 6_000  # the least that a broker allows by default; a killed worker's partitions wait this long
 _FETCH_WAIT_MS = 250
+_PARTITION_FETCH_BYTES = 2_000_000  # in a backlog, each fetch of a partition costs a transaction
 _LEAVE_SECONDS = 1.5
 
 # Faust's services log under the name of their module, which for the classes below would pass for ours.
@@ -65,6 +66,7 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
             metadata_max_age_ms=METADATA_AGE_MS,
             fetch_max_wait_ms=_FETCH_WAIT_MS,
             fetch_max_bytes=BUFFER_BYTES,
+            max_partition_fetch_bytes=_PARTITION_FETCH_BYTES,
             **aiokafka_options(runner.connection),
         )
 

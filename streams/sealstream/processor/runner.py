@@ -14,7 +14,7 @@ from sealstream.processor import metrics
 from sealstream.processor.lane import TRANSACTION_SECONDS, Lane, Stage
 from sealstream.processor.logs import Logs
 
-BUFFER_BYTES = 4_000_000
+BUFFER_BYTES = 8_000_000
 STALL_SECONDS = 60
 
 _OPEN_SECONDS = 300
