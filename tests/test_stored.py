@@ -30,9 +30,10 @@ def test_a_journal_replays_to_the_bytes_that_were_published():
     assert intents_of(Fold(decode_journal(JOURNAL[0])), JOURNAL) == INTENTS
 
 
-def test_snapshots_go_on_to_the_same_bytes():
+@pytest.mark.parametrize("sample", ["state.json", "state-with-due-times.json"])
+def test_snapshots_go_on_to_the_same_bytes(sample):
     snapshots = Snapshots("sealer")
-    for key, value in json.loads((V1 / "state.json").read_text()).items():
+    for key, value in json.loads((V1 / sample).read_text()).items():
         snapshots.read(key.encode(), bytes.fromhex(value))
     fold, offset = snapshots.restore()
     assert len(fold.open_runs) == 3
