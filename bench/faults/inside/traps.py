@@ -15,6 +15,7 @@ from pathlib import Path
 from aiokafka import AIOKafkaConsumer as Consumer
 from aiokafka import AIOKafkaProducer as Producer
 from aiokafka.conn import AIOKafkaConnection as Connection
+from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.protocol.transaction import EndTxnRequest
 
 _TRAP, _SPRUNG, _CLOCK = Path("trap"), Path("sprung"), Path("clock")
@@ -31,7 +32,8 @@ def install() -> None:
     time.time_ns = lambda: int(time.time() * 1e9)
     _wrap(Producer, "start", _start)
     _wrap(Producer, "begin_transaction", _begin)
-    _wrap(Producer, "send", _send)
+    _wrap(BatchBuilder, "append", _append)
+    _wrap(Producer, "send_batch", _send)
     _wrap(Producer, "send_offsets_to_transaction", _send_offsets)
     _wrap(Producer, "commit_transaction", _commit)
     _wrap(Consumer, "getmany", _getmany)
@@ -57,9 +59,13 @@ async def _begin(begin, producer):
     _reach("begun", _stage(_lane(producer)))
 
 
-async def _send(send, producer, topic, *arguments, **keywords):
-    # aiokafka's compiled code would stamp the record by the true clock.
-    receipt = await send(producer, topic, *arguments, **keywords | {"timestamp_ms": int(time.time() * 1000)})
+def _append(append, batch, **keywords):
+    """aiokafka's compiled code would stamp the record by the true clock."""
+    return append(batch, **keywords | {"timestamp": int(time.time() * 1000)})
+
+
+async def _send(send, producer, batch, topic, **keywords):
+    receipt = await send(producer, batch, topic, **keywords)
     lane = _lane(producer)
     if lane not in _with_output and topic.endswith(_OUTPUT[_stage(lane)]):
         _with_output.add(lane)
