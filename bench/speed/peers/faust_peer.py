@@ -5,6 +5,7 @@ import os
 
 import faust
 import rules
+from signatures import verified
 
 prefix = os.environ["PREFIX"]
 app = faust.App(
@@ -50,7 +51,7 @@ class RunState:
 @app.agent(app.topic(atoms, entries))
 async def seal(stream):
     async for event in stream.events():
-        record = rules.verified(event.value) if event.message.topic == atoms else rules.decode_entry(event.value)
+        record = verified(event.value) if event.message.topic == atoms else rules.decode_entry(event.value)
         if record:
             for intent in rules.collect(RunState(event.key), record):
                 await intents.send(key=event.key, value=rules.encode(intent))

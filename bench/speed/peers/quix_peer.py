@@ -4,6 +4,7 @@ import os
 
 import rules
 from quixstreams import Application
+from signatures import verified
 
 prefix = os.environ["PREFIX"]
 app = Application(
@@ -24,7 +25,7 @@ app = Application(
     state_dir=f"{os.environ['STATE_DIR']}/{os.getpid()}",
     loglevel="WARNING",
 )
-atoms = app.dataframe(app.topic(f"{prefix}.atoms", value_deserializer="bytes")).apply(rules.verified).filter(bool)
+atoms = app.dataframe(app.topic(f"{prefix}.atoms", value_deserializer="bytes")).apply(verified).filter(bool)
 entries = app.dataframe(app.topic(f"{prefix}.tool-calls", value_deserializer="bytes")).apply(rules.decode_entry)
 intents = atoms.concat(entries).apply(lambda record, state: rules.collect(state, record), stateful=True, expand=True)
 intents.to_topic(app.topic(f"{prefix}.intents"))

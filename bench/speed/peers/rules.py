@@ -1,12 +1,10 @@
-"""The job in Python, with no Kafka: verify an atom, collect a run, apply the gap rule."""
+"""The job in Python, with no Kafka: hash an atom, collect a run, apply the gap rule."""
 
 import hashlib
 import struct
 from typing import Literal
 
 import msgspec
-
-from sealstream.trust.key_tables import KeyTables
 
 MAX_GAP = 8
 PAGE = 1024
@@ -58,7 +56,6 @@ class Entry(msgspec.Struct):
     goal_description: str | None = None
 
 
-are_signed = KeyTables().are_signed  # a peer may have whatever makes Sealstream faster
 encode = msgspec.json.Encoder().encode
 decode_atom = msgspec.json.Decoder(Atom).decode
 decode_entry = msgspec.json.Decoder(Entry).decode
@@ -87,19 +84,6 @@ def digest(atom):
         b"\0" if atom.inverse_of is None else b"\1" + bytes.fromhex(atom.inverse_of),
     )
     return hashlib.sha256(b"".join(parts)).digest()
-
-
-def verified(data):
-    """The atom in these bytes, or None if it is malformed or forged."""
-    try:
-        atom = decode_atom(data)
-        message, s = digest(atom), atom.signature
-        if s is None or message.hex() != atom.id:
-            return None
-        claims = [(message, s.principal_key, s.principal_sig), (message, s.persona_key, s.persona_sig)]
-        return atom if all(are_signed(claims)) else None
-    except (ValueError, struct.error):
-        return None
 
 
 def intents(ref, run, observations):
