@@ -11,6 +11,7 @@ COPY pyproject.toml README.md ./
 COPY native native
 COPY streams streams
 RUN python -m venv --without-pip /opt/sealstream && pip --python /opt/sealstream/bin/python install --no-cache-dir .
+RUN /opt/sealstream/bin/python -c "from sealstream.trust.key_tables import LIBRARY; assert LIBRARY, 'no key tables'"
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/sealstream /opt/sealstream

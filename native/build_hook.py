@@ -18,11 +18,10 @@ class KeyTablesHook(BuildHookInterface):
     def initialize(self, version, build_data):
         self._scratch = tempfile.TemporaryDirectory()
         library = self._compile(Path(self._scratch.name))
-        if version == "editable":
+        if library and version == "editable":
             beside_source = Path(self.root, "streams", IN_PACKAGE)
             beside_source.unlink(missing_ok=True)  # a running worker has it mapped, so it must not be overwritten
-            if library:
-                shutil.copy(library, beside_source)
+            shutil.copy(library, beside_source)
         elif library:
             platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
             build_data["force_include"][str(library)] = IN_PACKAGE
@@ -40,9 +39,8 @@ class KeyTablesHook(BuildHookInterface):
         try:
             command = ["cargo", "build", "--release", "--target-dir", "."]
             subprocess.run(command, cwd=scratch, check=True, timeout=BUILD_SECONDS)
-        except (OSError, subprocess.SubprocessError) as error:
+            (library,) = [path for path in scratch.glob("release/libkey_tables.*") if path.suffix in (".so", ".dylib")]
+        except (OSError, ValueError, subprocess.SubprocessError) as error:
             self.app.display_warning(f"going without key tables, so workers will check signatures more slowly: {error}")
             return None
-        return next(
-            (path for path in scratch.glob("release/libkey_tables.*") if path.suffix in (".so", ".dylib")), None
-        )
+        return library

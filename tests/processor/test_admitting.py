@@ -1,3 +1,5 @@
+import gc
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -24,12 +26,26 @@ def test_a_forgery_among_many_atoms_of_its_keys_is_refused_alone(role):
     atom, admission = signed_atom(), Admission(0, None)
     forged = replace(atom, signature=replace(atom.signature, **{f"{role}_sig": bytes(64)}))
     admission.add_atoms(fetched([atom] * 50 + [replace(atom, ops=()), forged, atom]))
-    assert [(record.offset, error.reason) for record, error in admission.refused] == [
+    assert [(each.record.offset, each.reason) for each in admission.refused] == [
         (50, "bad_id"),
         (51, "bad_signature"),
     ]
-    assert role in str(admission.refused[1][1])
+    assert role in admission.refused[1].detail
     assert offsets_packed(admission) == [[*range(50), 52]]
+
+
+@pytest.mark.parametrize("add", [Admission.add_atoms, Admission.add_entries])
+def test_a_batch_with_a_refusal_is_freed_without_the_collector(add):
+    admission = Admission(0, None)
+    alive = weakref.ref(admission)
+    gc.disable()
+    try:
+        add(admission, [SimpleNamespace(offset=0, value=b"rubbish")])
+        assert len(admission.refused) == 1
+        del admission
+        assert alive() is None
+    finally:
+        gc.enable()
 
 
 def test_a_run_too_large_for_one_journal_record_is_split_in_order(monkeypatch):

@@ -1,4 +1,9 @@
-from sealstream.processor.sharing import share
+from types import SimpleNamespace
+
+import pytest
+
+from sealstream.processor import sharing
+from sealstream.processor.sharing import ByCost, share
 
 PARTITIONS = {"p.atoms": {0, 1, 2}, "p.tool-calls": {0, 1, 2}, "p.journal": {0, 1, 2}}
 
@@ -16,6 +21,14 @@ def test_input_topics_of_different_sizes_are_shared_whole():
         "a": {"p.atoms": [0], "p.tool-calls": [0]},
         "b": {"p.tool-calls": [1, 2]},
     }
+
+
+@pytest.mark.parametrize(("members", "pauses"), [("a", 1), ("ab", 0)])
+def test_the_leader_pauses_only_for_a_process_of_its_worker_that_has_yet_to_join(monkeypatch, members, pauses):
+    slept, cluster = [], SimpleNamespace(partitions_for_topic=PARTITIONS.get)
+    monkeypatch.setattr(sharing, "time", SimpleNamespace(sleep=slept.append))
+    shares = ByCost(processes=2).assign(cluster, dict.fromkeys(members, ByCost.metadata(list(PARTITIONS))))
+    assert (len(slept), sum(len(each.partitions()) for each in shares.values())) == (pauses, 9)
 
 
 def test_a_member_gets_only_topics_that_it_reads():

@@ -77,16 +77,18 @@ def test_what_an_owner_crafts_gets_the_verdict_of_libsodium(library):
 
 
 @pytest.mark.parametrize("key", SMALL_ORDER_KEYS, ids=bytes.hex)
-def test_nobody_can_sign_for_a_key_of_small_order_however_busy(library, key):
+def test_nobody_can_sign_for_a_key_of_small_order(library, key):
     claims = [(bytes(32), key, crafted(0, key, bytes(32), nonce, times_base(nonce))) for nonce in range(1, 100)]
-    assert KeyTables().are_signed(claims) == [False] * 99
+    assert by_tables(library, claims) == KeyTables().are_signed(claims) == [False] * 99
 
 
 def test_a_key_of_mixed_order_is_left_to_libsodium(library):
     key = bindings.crypto_core_ed25519_add(times_base(7), TORSION[0])
-    claims = [(bytes(32), key, crafted(7, key, bytes(32), nonce, times_base(nonce))) for nonce in range(1, 200)]
-    verdicts = KeyTables().are_signed(claims)
-    assert verdicts == [is_signed(*claim) for claim in claims]
+    claims = [(bytes(32), key, crafted(7, key, bytes(32), nonce, times_base(nonce))) for nonce in range(1, 400)]
+    tables = KeyTables()
+    verdicts = tables.are_signed(claims)
+    assert key in tables.tables
+    assert verdicts == tables.are_signed(claims) == [is_signed(*claim) for claim in claims]
     assert (set(verdicts), set(by_tables(library, claims))) == ({True, False}, {False})
 
 
@@ -96,13 +98,29 @@ def test_bytes_of_a_wrong_length_are_never_cut_to_fit(library):
     assert (by_tables(library, claims), by_tables(library, [])) == ([False] * 3, [])
 
 
-def test_tables_are_few_and_pass_to_the_busiest_keys_between_terms(library, monkeypatch):
+def test_a_busy_key_is_soon_checked_without_libsodium_and_a_forged_one_earns_nothing(library, monkeypatch):
+    tables, busy = KeyTables(), signings(0, 32)
+    tables.are_signed(busy + [(bytes(32), key, signature) for _, key, signature in signings(1, 100)])
+    monkeypatch.setattr(key_tables, "is_signed", lambda *_: pytest.fail("libsodium was asked"))
+    assert (tables.are_signed(busy), list(tables.tables)) == ([True] * 32, [busy[0][1]])
+
+
+def test_tables_are_few_and_pass_to_the_busiest_keys_of_each_term(library, monkeypatch):
     monkeypatch.setattr(key_tables, "MAX_TABLES", 1)
-    monkeypatch.setattr(key_tables, "CHECKS_A_TERM", 200)
-    tables, rare, early, busy = KeyTables(), signings(0, 31), signings(1, 40), signings(2, 130)
-    for claims, holder in (rare, []), (early, early[:1]), (busy, early[:1]), (rare, busy[:1]):
+    monkeypatch.setattr(key_tables, "CHECKS_A_TERM", 100)
+    freed, free = [], library.table_free
+    monkeypatch.setattr(library, "table_free", lambda address: (freed.append(address), free(address)))
+    tables, rare, first, second = KeyTables(), signings(0, 31), signings(1, 100), signings(2, 200)
+
+    def holders_after(claims):
         assert all(tables.are_signed(claims))
-        assert list(tables.tables) == [key for _, key, _ in holder]
+        return list(tables.tables)
+
+    assert holders_after(rare) == []
+    assert holders_after(first[:32]) == holders_after(second) == [first[0][1]]
+    assert (holders_after(second[:100]), len(freed)) == ([second[0][1]], 1)
+    assert (holders_after(first), len(freed)) == ([second[0][1]], 1)
+    assert (holders_after(rare), len(freed)) == ([first[0][1]], 2)
 
 
 def test_without_the_library_libsodium_checks_all(monkeypatch):

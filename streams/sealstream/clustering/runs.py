@@ -34,11 +34,14 @@ class PackedRun(Struct, frozen=True, array_like=True, gc=False):
         has_plan = bool(state.grouper.plan)
         return cls(state.id, True, state.forget_at, _pack(state), has_plan, settings, state.due(settings))
 
+    def knows_due(self, settings: FoldSettings) -> bool:
+        return not self.is_open or settings == self.settings
+
     def alarm(self, settings: FoldSettings) -> int | None:
-        """When it is due, or else a time before that."""
-        if not self.is_open:
-            return self.forget_at
-        return self.due if settings == self.settings else 0
+        """When it is due or, if it does not know that, at once."""
+        if not self.knows_due(settings):
+            return 0
+        return self.due if self.is_open else self.forget_at
 
 
 class Runs(Mapping[RunId, RunState]):
@@ -83,9 +86,10 @@ class Runs(Mapping[RunId, RunState]):
 
     def due(self, run: RunId, settings: FoldSettings) -> int | None:
         """Exactly when a tick next has something to do for this run."""
-        if run in self._open or run in self._unpacked:
-            return self.take(run, settings).due(settings)
-        return self._packed[run].forget_at
+        if state := self._unpacked.get(run):
+            return state.due(settings)
+        packed = self._packed[run]
+        return packed.alarm(settings) if packed.knows_due(settings) else self[run].due(settings)
 
     def disputing(self) -> list[RunState]:
         """At least the open runs that wait for a verdict."""

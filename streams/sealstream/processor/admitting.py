@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from sealstream.errors import InvalidRecord
 from sealstream.model.atom import Atom, verify_id
@@ -18,11 +19,17 @@ PACK_BYTES = 500_000
 _tables = KeyTables()  # one for all lanes, since the same keys sign on every partition
 
 
+class Refusal(NamedTuple):
+    record: Record
+    reason: str
+    detail: str
+
+
 class Admission:
     """What the records of one partition come to in one transaction: each run's events, and the refusals."""
 
     def __init__(self, partition: int, trust: Trust | None) -> None:
-        self.refused: list[tuple[Record, InvalidRecord]] = []
+        self.refused: list[Refusal] = []
         self._partition = partition
         self._trust = trust
         self._events: defaultdict[tuple[str, str], list[RunEvent]] = defaultdict(list)
@@ -32,12 +39,12 @@ class Admission:
         for (record, atom), is_signed in zip(atoms, _are_signed([atom for _, atom in atoms]), strict=True):
             try:
                 if not is_signed:
-                    atom.verify()  # raises, and says which signature is wrong
+                    atom.verify()  # for the error that names the wrong signature
                 if self._trust is not None:
                     self._trust.check(atom)
                 excerpt = excerpt_atom(atom, self._partition, record.offset, len(record.value or b""))
             except InvalidRecord as error:
-                self.refused.append((record, error))
+                self._refuse(record, error)
             else:
                 self._events[atom.provenance.transcript_ref, atom.provenance.agent_run_id].append(excerpt)
 
@@ -48,7 +55,7 @@ class Admission:
                 entry = decode_entry(value)
                 excerpt = excerpt_entry(entry, self._partition, record.offset, len(value))
             except InvalidRecord as error:
-                self.refused.append((record, error))
+                self._refuse(record, error)
             else:
                 self._events[entry.transcript_ref, entry.agent_run_id].append(excerpt)
 
@@ -59,6 +66,10 @@ class Admission:
             for value in _encoded(run, events):
                 yield run.key, value
 
+    def _refuse(self, record: Record, error: InvalidRecord) -> None:
+        """The error itself is let go: its traceback would hold the whole batch in a cycle."""
+        self.refused.append(Refusal(record, error.reason, str(error)))
+
     def _decoded(self, records: list[Record]) -> list[tuple[Record, Atom]]:
         """The atoms whose ids are right."""
         atoms = []
@@ -67,7 +78,7 @@ class Admission:
                 atom = decode_atom(record.value or b"")
                 verify_id(atom)
             except InvalidRecord as error:
-                self.refused.append((record, error))
+                self._refuse(record, error)
             else:
                 atoms.append((record, atom))
         return atoms

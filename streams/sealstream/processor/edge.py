@@ -60,7 +60,7 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
             auto_offset_reset="none",  # input that has expired is reported when its lane opens, never skipped here
             session_timeout_ms=_SESSION_MS,
             heartbeat_interval_ms=500,
-            retry_backoff_ms=20,
+            retry_backoff_ms=20,  # also the pause before joining again, when a rebalance restarts
             rebalance_timeout_ms=30_000,
             max_poll_interval_ms=2**31 - 1,  # a spare process never polls, and stalls have a check of their own
             metadata_max_age_ms=METADATA_AGE_MS,
@@ -92,6 +92,7 @@ class _BatchConsumer(driver.Consumer):
     _reading: Assignment | None = None
 
     def _new_consumer_thread(self) -> _GroupThread:
+        """It reads all input, so it too gets the faster event loop."""
         self.group_thread = _GroupThread(self, loop=self.loop, thread_loop=uvloop.new_event_loop(), beacon=self.beacon)
         return self.group_thread
 
@@ -188,6 +189,7 @@ class App(faust.App):
         self.transport = _BatchTransport(self.conf.broker_consumer, self)
         for topic in runner.topics:
             # `self.agent` would first search every loaded module for its caller, which takes a tenth of a second.
+            # It would also add an error handler, which an agent that never raises does not need.
             self.agents[topic] = faust.Agent(self._deliver, app=self, name=topic, channel=self.topic(topic, acks=False))
         self.on_partitions_assigned.connect(self._assigned)
         self.on_partitions_revoked.connect(self._revoked)

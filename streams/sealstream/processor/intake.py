@@ -58,15 +58,15 @@ class Intake:
             if start:
                 await asyncio.sleep(0)
             self._admit(admission, records[start : start + _RECORDS_A_TURN])
-        before, refused = lane.position, sorted(admission.refused, key=lambda pair: pair[0].offset)
+        before, refused = lane.position, sorted(admission.refused, key=lambda each: each.record.offset)
         await lane.commit(
             [Output("journal", lane.partition_for("journal", key), key, value) for key, value in admission.packs()]
-            + [rejection(lane, lane.source, each.offset, each, error.reason, str(error)) for each, error in refused],
+            + [rejection(lane, lane.source, each.record.offset, *each) for each in refused],
             Position(records[-1].offset + 1, 0, before.received + len(records), before.rejected + len(refused)),
         )
         metrics.RECORDS.labels("intake").inc(len(records))
-        for _, error in refused:
-            metrics.REJECTED.labels(error.reason).inc()
+        for each in refused:
+            metrics.REJECTED.labels(each.reason).inc()
 
     async def _report_expired(self, position: Position, start: int) -> None:
         lane = self._lane

@@ -87,7 +87,6 @@ class Lane:
             transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
             retry_backoff_ms=10,
             max_batch_size=512 * 1024,
-            max_request_size=4_000_000,
             **aiokafka_options(connection),
         )
 
@@ -179,7 +178,7 @@ class Lane:
         await producer.begin_transaction()
         sends = [
             await producer.send_batch(batch, self.connection.topic(topic), partition=partition)
-            for topic, partition, batch in _batches(producer, [*outputs, mark])
+            for topic, partition, batch in batches_of(producer, [*outputs, mark])
         ]
         for send in sends:
             await send
@@ -189,15 +188,21 @@ class Lane:
         self._committed_at = time.monotonic()
 
 
-def _batches(producer: AIOKafkaProducer, outputs: list[Output]) -> list[tuple[str, int, BatchBuilder]]:
-    """Sending whole batches spares each record a future. An empty batch takes a record of any size."""
+def batches_of(producer: AIOKafkaProducer, outputs: list[Output]) -> list[tuple[str, int, BatchBuilder]]:
+    """Each partition's outputs in order. Sending whole batches spares each record a future."""
     batches, filling = [], dict[tuple[str, int], BatchBuilder]()
-    for topic, partition, key, value, headers in outputs:
-        batch = filling.get((topic, partition))
-        while batch is None or batch.append(timestamp=None, key=key, value=value, headers=list(headers)) is None:
-            batch = filling[topic, partition] = producer.create_batch()
-            batches.append((topic, partition, batch))
+    for output in outputs:
+        place = output.topic, output.partition
+        if place not in filling or not _append(filling[place], output):
+            filling[place] = producer.create_batch()
+            batches.append((*place, filling[place]))
+            if not _append(filling[place], output):
+                raise RuntimeError(f"aiokafka refused the first record of a batch for {output.topic}")
     return batches
+
+
+def _append(batch: BatchBuilder, output: Output) -> bool:
+    return batch.append(timestamp=None, key=output.key, value=output.value, headers=list(output.headers)) is not None
 
 
 @functools.lru_cache(maxsize=16_384)  # murmur2 is pure Python; aiokafka's spares the process a second client library

@@ -1,7 +1,7 @@
 """Shares the partitions among a group's processes by their cost. By count alone, one would check most signatures."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
@@ -14,10 +14,10 @@ _SIBLING_SECONDS = 0.08
 
 
 def share(partitions: Mapping[str, set[int]], topics_of: Mapping[str, list[str]]) -> dict[str, dict[str, list[int]]]:
-    """The dearest lots first, each to the member that reads its topics and has least so far."""
+    """The dearest partitions first, each to the member that reads its topic and has least so far."""
     shares: dict[str, dict[str, list[int]]] = {member: {} for member in topics_of}
     load = dict.fromkeys(sorted(topics_of), 0)
-    for topics, number in sorted(_lots(partitions), key=lambda lot: -_cost_of(lot[0])):
+    for topics, number in sorted(_inseparable(partitions), key=lambda each: -_cost_of(each[0])):
         member = min((member for member in load if set(topics) <= set(topics_of[member])), key=load.__getitem__)
         load[member] += _cost_of(topics)
         for topic in topics:
@@ -46,13 +46,13 @@ class ByCost(RoundRobinPartitionAssignor):  # type: ignore[misc]
         }
 
 
-def _lots(partitions: Mapping[str, set[int]]) -> list[tuple[list[str], int]]:
-    """The input partitions of one number stay together: only one process can read them in step."""
-    lots: dict[tuple[int, str], list[str]] = {}
-    for topic in sorted(partitions):
-        for number in partitions[topic]:
-            lots.setdefault((number, "" if _short(topic) in INPUTS else topic), []).append(topic)
-    return [(topics, number) for (number, _), topics in sorted(lots.items())]
+def _inseparable(partitions: Mapping[str, set[int]]) -> Iterator[tuple[list[str], int]]:
+    """Topics with a partition number. The inputs stay together, since only one process can read them in step."""
+    for number in sorted(set().union(*partitions.values())):
+        topics = [topic for topic in sorted(partitions) if number in partitions[topic]]
+        if inputs := [topic for topic in topics if _short(topic) in INPUTS]:
+            yield inputs, number
+        yield from (([topic], number) for topic in topics if topic not in inputs)
 
 
 def _cost_of(topics: list[str]) -> int:

@@ -9,6 +9,7 @@ import struct
 import weakref
 from collections import Counter
 from ctypes import c_char_p, c_size_t, c_void_p
+from itertools import compress
 from pathlib import Path
 
 from sealstream.model.atom import KEY_BYTES, SIGNATURE_BYTES, is_signed
@@ -62,9 +63,10 @@ class KeyTables:
         """As `is_signed` would say of each. It decides whatever no table accepts."""
         if LIBRARY is None:
             return [is_signed(*claim) for claim in claims]
-        self._count(LIBRARY, [key for _, key, _ in claims])
         accepted = accepted_by(LIBRARY, self.tables, claims)
-        return [is_accepted or is_signed(*claim) for is_accepted, claim in zip(accepted, claims, strict=True)]
+        verdicts = [is_accepted or is_signed(*claim) for is_accepted, claim in zip(accepted, claims, strict=True)]
+        self._count(LIBRARY, [key for _, key, _ in compress(claims, verdicts)])  # forgeries earn no table
+        return verdicts
 
     def _count(self, library: ctypes.CDLL, keys: list[bytes]) -> None:
         if self._checks >= CHECKS_A_TERM:
