@@ -8,6 +8,7 @@ import signal
 from bench.speed import trials
 from bench.speed.memory import memory
 from bench.speed.race import CONTENDERS, race
+from bench.speed.signatures import signatures
 from sealstream.kafka.broker.node import Broker
 
 TRIALS = {
@@ -17,6 +18,7 @@ TRIALS = {
         trials.latency,
         trials.scaling,
         memory,
+        signatures,
         trials.recovery,
         trials.replay,
         trials.labeller,
