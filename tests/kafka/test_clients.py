@@ -1,4 +1,5 @@
 import socket
+import threading
 from unittest.mock import Mock
 
 import pytest
@@ -7,6 +8,7 @@ from kafka.errors import KafkaConnectionError, TopicAuthorizationFailedError
 from sealstream.errors import BrokerError
 from sealstream.kafka import clients
 from sealstream.kafka.broker.node import free_ports
+from sealstream.kafka.clients import open_admin
 from sealstream.kafka.connection import Connection
 
 
@@ -44,3 +46,19 @@ def test_only_a_passing_failure_is_tried_again_and_only_until_the_deadline():
         clients.retrying(Mock(side_effect=[TopicAuthorizationFailedError(), "answer"]))
     with pytest.raises(KafkaConnectionError):
         clients.retrying(Mock(side_effect=KafkaConnectionError()), seconds=0.05)
+
+
+@pytest.mark.parametrize("answer", [b"\x15\x03\x03\x00\x02\x02\x50", b"HTTP/1.1 400 Bad Request\r\n\r\n"])
+def test_an_answer_in_another_protocol_points_to_the_setting(answer):
+    """A real TLS port also hangs up, and the client may see either first. This server waits."""
+
+    def serve():
+        with server.accept()[0] as client:
+            client.recv(4096)
+            client.sendall(answer)
+            client.recv(4096)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        with pytest.raises(BrokerError, match=r"made no sense; check that this port speaks security\.protocol=PLAIN"):
+            open_admin(Connection(bootstrap_servers=f"127.0.0.1:{server.getsockname()[1]}"))

@@ -133,6 +133,8 @@ def _explain(error: Exception, options: dict[str, Any]) -> str:
         return "it refused the client certificate; check ssl.certificate.location and ssl.key.location"
     if "Handshake failed" in text:
         return f"the TLS handshake failed; check that this port speaks {protocol}"
+    if "Invalid frame length" in text:  # a TLS alert or an HTTP reply, taken for the length of an answer
+        return f"its answer made no sense; check that this port speaks security.protocol={protocol}"
     if not re.search("disconnected|reset by peer|Broken pipe|EOF", text):
         return text.removeprefix("KafkaConnectionError: ")
     # A broker hangs up as it refuses a login, and kafka-python may see that before it reads the refusal.
