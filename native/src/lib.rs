@@ -14,45 +14,81 @@ use curve25519_dalek::traits::{Identity, IsIdentity};
 use curve25519_dalek::{EdwardsPoint, Scalar};
 use sha2::{Digest, Sha512};
 
-const LARGEST_DIGIT: usize = 128;
+const SCALAR_BITS: usize = 253;
+const KEY_DIGIT_BITS: usize = 8;
+const BASE_DIGIT_BITS: usize = 12; // fewer additions for 7 MB, which only one table is worth
+const TERMS_AHEAD: usize = 4;
 
-static BASE: LazyLock<Multiples> = LazyLock::new(|| Multiples::of(ED25519_BASEPOINT_POINT));
+static BASE: LazyLock<Multiples> = LazyLock::new(|| Multiples::of(ED25519_BASEPOINT_POINT, BASE_DIGIT_BITS));
 
-/// For each of a scalar's 32 bytes, a row of the point times 0 to 128 in that byte's place.
-struct Multiples(Vec<Row>);
-
-type Row = [EdwardsPoint; LARGEST_DIGIT + 1];
+/// For each digit of a scalar, a row of the point times 0 to half the radix, in that digit's place.
+struct Multiples {
+    digit_bits: usize,
+    rows: Vec<Vec<EdwardsPoint>>,
+}
 
 impl Multiples {
-    fn of(point: EdwardsPoint) -> Self {
-        let next_row = |row: &Row| Some(row_of(row[LARGEST_DIGIT] + row[LARGEST_DIGIT]));
-        Self(successors(Some(row_of(point)), next_row).take(32).collect())
+    fn of(point: EdwardsPoint, digit_bits: usize) -> Self {
+        let half = 1 << (digit_bits - 1);
+        let next_row = |row: &Vec<_>| Some(row_of(row[half] + row[half], half));
+        let rows = successors(Some(row_of(point, half)), next_row).take(SCALAR_BITS / digit_bits + 1).collect();
+        Self { digit_bits, rows }
     }
 
-    /// A byte over 128 counts as itself less 256, which halves the table. No carry is left, as a scalar has 253 bits.
-    fn times(&self, scalar: &Scalar) -> EdwardsPoint {
-        let mut carry = false;
-        // Fetching all the terms before adding any lets the cache misses overlap.
-        let terms: [(EdwardsPoint, bool); 32] = std::array::from_fn(|place| {
-            let digit = usize::from(scalar[place]) + usize::from(carry);
-            carry = digit > LARGEST_DIGIT;
-            (self.0[place][if carry { 256 - digit } else { digit }], carry)
-        });
-        let mut sum = EdwardsPoint::identity();
-        for (term, is_negative) in &terms {
-            sum = if *is_negative { sum - term } else { sum + term };
-        }
-        sum
+    /// A digit over half the radix counts as itself less the radix, which halves the table. The last is never over.
+    fn terms(&self, scalar: Scalar) -> impl Iterator<Item = Term<'_>> {
+        let (radix, mut carry) = (1 << self.digit_bits, false);
+        self.rows.iter().enumerate().map(move |(place, row)| {
+            let digit = (bits_from(&scalar, place * self.digit_bits) & (radix - 1)) + usize::from(carry);
+            carry = digit > radix / 2;
+            Term { point: &row[if carry { radix - digit } else { digit }], is_negative: carry }
+        })
     }
 }
 
-fn row_of(unit: EdwardsPoint) -> Row {
-    let mut row = [EdwardsPoint::identity(); LARGEST_DIGIT + 1];
-    for digit in 1..=LARGEST_DIGIT {
+fn row_of(unit: EdwardsPoint, largest: usize) -> Vec<EdwardsPoint> {
+    let mut row = vec![EdwardsPoint::identity(); largest + 1];
+    for digit in 1..=largest {
         row[digit] = row[digit - 1] + unit;
     }
     row
 }
+
+/// At least 17 of them.
+fn bits_from(scalar: &Scalar, first: usize) -> usize {
+    let bytes = scalar.as_bytes()[first / 8..].iter().take(3);
+    bytes.rev().fold(0, |bits, &byte| bits << 8 | usize::from(byte)) >> (first % 8)
+}
+
+struct Term<'a> {
+    point: &'a EdwardsPoint,
+    is_negative: bool,
+}
+
+/// The tables outgrow the cache, so each term is fetched while those before it are added.
+fn sum_of(terms: &[Term]) -> EdwardsPoint {
+    terms[..TERMS_AHEAD].iter().for_each(|term| prefetch(term.point));
+    let mut sum = EdwardsPoint::identity();
+    for (at, term) in terms.iter().enumerate() {
+        if let Some(later) = terms.get(at + TERMS_AHEAD) {
+            prefetch(later.point);
+        }
+        sum = if term.is_negative { sum - term.point } else { sum + term.point };
+    }
+    sum
+}
+
+#[cfg(target_arch = "x86_64")]
+fn prefetch(point: &EdwardsPoint) {
+    use std::arch::x86_64::{_mm_prefetch, _MM_HINT_T0};
+    for offset in [0, 64, 128, size_of::<EdwardsPoint>() - 1] {
+        // Safety: a prefetch is a hint, and every x86-64 has it.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(point).cast::<i8>().wrapping_add(offset)) }
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn prefetch(_: &EdwardsPoint) {}
 
 pub struct KeyTable {
     key: [u8; 32],
@@ -72,7 +108,8 @@ impl Claim<'_> {
     fn expected_r(&self) -> Option<EdwardsPoint> {
         let (table, s) = (self.table?, Scalar::from_canonical_bytes(self.s).into_option()?);
         let hash = Sha512::new().chain_update(self.r).chain_update(table.key).chain_update(self.message).finalize();
-        Some(BASE.times(&s) + table.negated.times(&Scalar::from_bytes_mod_order_wide(&hash.into())))
+        let h = Scalar::from_bytes_mod_order_wide(&hash.into());
+        Some(sum_of(&BASE.terms(s).chain(table.negated.terms(h)).collect::<Vec<_>>()))
     }
 }
 
@@ -81,7 +118,7 @@ impl Claim<'_> {
 pub extern "C" fn table_new(key: &[u8; 32]) -> Option<Box<KeyTable>> {
     let point = CompressedEdwardsY(*key).decompress()?;
     let is_sound = point.is_torsion_free() && !point.is_identity() && point.compress().as_bytes() == key;
-    is_sound.then(|| Box::new(KeyTable { key: *key, negated: Multiples::of(-point) }))
+    is_sound.then(|| Box::new(KeyTable { key: *key, negated: Multiples::of(-point, KEY_DIGIT_BITS) }))
 }
 
 #[no_mangle]
