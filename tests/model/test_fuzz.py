@@ -16,7 +16,7 @@ from sealstream.model.codec import decode_atom, decode_entry, decode_intent, dec
 from sealstream.model.entry import Message, RunEnd, ToolCall
 from sealstream.model.excerpt import excerpt_atom, excerpt_entry
 from sealstream.model.intent import Observation, SealedIntent
-from sealstream.model.journal import RunEvents, decode_journal, encode_journal
+from sealstream.model.journal import RunEvents, decode_journal, encode_event, encode_journal, encode_run_events
 from tests.support.vectors import ADA, CODER, provenance, sealed_chain, signed_atom
 
 ATOM = signed_atom().invert(provenance(tool_call_id="call-1"), ADA, CODER)
@@ -66,6 +66,7 @@ def accepted(data):
 
 def assert_journal_keeps(events):
     assert decode_journal(encode_journal(events)) == events
+    assert encode_run_events(events.run, list(map(encode_event, events.events))) == encode_journal(events)
 
 
 def assert_harmless(data):

@@ -130,6 +130,15 @@ def encode_journal(record: JournalRecord) -> bytes:
     return bytes((VERSION,)) + _encoder.encode(record)
 
 
+def encode_event(event: RunEvent) -> msgspec.Raw:
+    return msgspec.Raw(_encoder.encode(event))
+
+
+def encode_run_events(run: RunId, events: list[msgspec.Raw]) -> bytes:
+    """What `encode_journal` gives for these events, each of which has been through `encode_event`."""
+    return bytes((VERSION,)) + _encoder.encode((RunEvents.__struct_config__.tag, run, events))
+
+
 def decode_journal(data: bytes | None, place: str = "the journal") -> JournalRecord:
     """Read a record. `place` names its topic, partition and offset in an error."""
     if not data or data[0] != VERSION:

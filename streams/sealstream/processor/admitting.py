@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec import Raw
+
 from sealstream.errors import InvalidRecord
 from sealstream.model.atom import Atom, verify_id
 from sealstream.model.codec import decode_atom, decode_entry
 from sealstream.model.excerpt import excerpt_atom, excerpt_entry
 from sealstream.model.ids import RunId
-from sealstream.model.journal import RunEvent, RunEvents, encode_journal
+from sealstream.model.journal import encode_event, encode_run_events
 from sealstream.processor.fetching import Record
 from sealstream.trust.key_tables import Claim, KeyTables
 from sealstream.trust.trust_file import Trust
@@ -32,7 +34,8 @@ class Admission:
         self.refused: list[Refusal] = []
         self._partition = partition
         self._trust = trust
-        self._events: defaultdict[tuple[str, str], list[RunEvent]] = defaultdict(list)
+        # Encoded at once, while they are still in the processor's cache.
+        self._events: defaultdict[tuple[str, str], list[Raw]] = defaultdict(list)
 
     def add_atoms(self, records: list[Record]) -> None:
         atoms = self._decoded(records)
@@ -46,7 +49,7 @@ class Admission:
             except InvalidRecord as error:
                 self._refuse(record, error)
             else:
-                self._events[atom.provenance.transcript_ref, atom.provenance.agent_run_id].append(excerpt)
+                self._events[atom.provenance.transcript_ref, atom.provenance.agent_run_id].append(encode_event(excerpt))
 
     def add_entries(self, records: list[Record]) -> None:
         for record in records:
@@ -57,7 +60,7 @@ class Admission:
             except InvalidRecord as error:
                 self._refuse(record, error)
             else:
-                self._events[entry.transcript_ref, entry.agent_run_id].append(excerpt)
+                self._events[entry.transcript_ref, entry.agent_run_id].append(encode_event(excerpt))
 
     def packs(self) -> Iterator[tuple[bytes, bytes]]:
         """The keys and values of journal records: one for each run, unless that would be too large."""
@@ -93,8 +96,8 @@ def _are_signed(atoms: list[Atom]) -> list[bool]:
     return [principal and persona for principal, persona in zip(verdicts[::2], verdicts[1::2], strict=True)]
 
 
-def _encoded(run: RunId, events: list[RunEvent]) -> list[bytes]:
-    value, half = encode_journal(RunEvents(run, events)), len(events) // 2
+def _encoded(run: RunId, events: list[Raw]) -> list[bytes]:
+    value, half = encode_run_events(run, events), len(events) // 2
     if len(value) <= PACK_BYTES or not half:
         return [value]
     return _encoded(run, events[:half]) + _encoded(run, events[half:])
