@@ -22,7 +22,7 @@ _context = multiprocessing.get_context("forkserver")
 
 def warm_up() -> None:
     """Have the fork server import Faust, once and in the background. It then starts a process in milliseconds."""
-    _context.set_forkserver_preload(["sealstream.processor.process", "sealstream.processor.child"])
+    _context.set_forkserver_preload(["sealstream.processor.preload"])
     multiprocessing.forkserver.ensure_running()
 
 
