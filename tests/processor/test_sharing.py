@@ -3,21 +3,32 @@ from types import SimpleNamespace
 import pytest
 
 from sealstream.processor import sharing
-from sealstream.processor.sharing import ByCost, share
+from sealstream.processor.sharing import COSTS, ByCost, share
 
 PARTITIONS = {"p.atoms": {0, 1, 2}, "p.tool-calls": {0, 1, 2}, "p.journal": {0, 1, 2}}
 
 
-def test_the_process_with_more_signatures_to_check_gets_less_of_the_rest():
-    assert share(PARTITIONS, {"a": list(PARTITIONS), "b": list(PARTITIONS)}) == {
-        "a": {"p.atoms": [0, 2], "p.tool-calls": [0, 2], "p.journal": [2]},
-        "b": {"p.atoms": [1], "p.tool-calls": [1], "p.journal": [0, 1]},
+def assigned(members, *, has_classifier=False):
+    cluster = SimpleNamespace(partitions_for_topic=PARTITIONS.get)
+    assignor = ByCost(processes=2, has_classifier=has_classifier)
+    shares = assignor.assign(cluster, dict.fromkeys(members, ByCost.metadata(list(PARTITIONS))))
+    return {member: dict(own.assignment) for member, own in shares.items()}
+
+
+def test_the_process_with_fewer_signatures_to_check_gets_the_journal():
+    assert assigned("ab") == {
+        "a": {"p.atoms": [0, 2], "p.tool-calls": [0, 2]},
+        "b": {"p.atoms": [1], "p.tool-calls": [1], "p.journal": [0, 1, 2]},
     }
+
+
+def test_a_classifier_makes_the_journal_too_dear_for_one_process():
+    assert [own["p.journal"] for own in assigned("ab", has_classifier=True).values()] == [[2], [0, 1]]
 
 
 def test_input_topics_of_different_sizes_are_shared_whole():
     partitions = {"p.atoms": {0}, "p.tool-calls": {0, 1, 2}}
-    assert share(partitions, {"a": list(partitions), "b": list(partitions)}) == {
+    assert share(partitions, {"a": list(partitions), "b": list(partitions)}, COSTS) == {
         "a": {"p.atoms": [0], "p.tool-calls": [0]},
         "b": {"p.tool-calls": [1, 2]},
     }
@@ -25,12 +36,12 @@ def test_input_topics_of_different_sizes_are_shared_whole():
 
 @pytest.mark.parametrize(("members", "pauses"), [("a", 1), ("ab", 0)])
 def test_the_leader_pauses_only_for_a_process_of_its_worker_that_has_yet_to_join(monkeypatch, members, pauses):
-    slept, cluster = [], SimpleNamespace(partitions_for_topic=PARTITIONS.get)
+    slept = []
     monkeypatch.setattr(sharing, "time", SimpleNamespace(sleep=slept.append))
-    shares = ByCost(processes=2).assign(cluster, dict.fromkeys(members, ByCost.metadata(list(PARTITIONS))))
-    assert (len(slept), sum(len(each.partitions()) for each in shares.values())) == (pauses, 9)
+    count = sum(len(numbers) for own in assigned(members).values() for numbers in own.values())
+    assert (len(slept), count) == (pauses, 9)
 
 
 def test_a_member_gets_only_topics_that_it_reads():
-    shares = share(PARTITIONS, {"intake": ["p.atoms", "p.tool-calls"], "sealer": ["p.journal"]})
+    shares = share(PARTITIONS, {"intake": ["p.atoms", "p.tool-calls"], "sealer": ["p.journal"]}, COSTS)
     assert (set(shares["intake"]), shares["sealer"]) == ({"p.atoms", "p.tool-calls"}, {"p.journal": [0, 1, 2]})

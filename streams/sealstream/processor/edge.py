@@ -172,7 +172,7 @@ class App(faust.App):
     logger = _FAUST_LOG
     BootStrategy = _ConsumerOnly
 
-    def __init__(self, runner: Runner, processes: int) -> None:
+    def __init__(self, runner: Runner, assignor: ByCost) -> None:
         super().__init__(
             runner.group,
             key_serializer="raw",
@@ -185,7 +185,7 @@ class App(faust.App):
             TableManager=_NoTables,
         )
         self.runner = runner
-        self.assignor_by_cost = ByCost(processes)
+        self.assignor_by_cost = assignor
         self.transport = _BatchTransport(self.conf.broker_consumer, self)
         for topic in runner.topics:
             # `self.agent` would first search every loaded module for its caller, which takes a tenth of a second.

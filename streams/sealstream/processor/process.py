@@ -27,6 +27,7 @@ from sealstream.processor.logs import Logs
 from sealstream.processor.reports import REPORT_SECONDS, Failure, Health, LogLine, Orders, Report
 from sealstream.processor.runner import Runner
 from sealstream.processor.sealer import Sealer
+from sealstream.processor.sharing import ByCost
 from sealstream.processor.ticks import Ticker
 from sealstream.processor.verdicts import Verdicts
 from sealstream.trust.keys import Key
@@ -87,7 +88,8 @@ class _Process(logging.Handler):
         logs = Logs(connection, group, self._journal_partitions)
         await logs.start()
         runner = Runner(connection, group, logs, self._stage_makers(logs), self._fail)
-        app = self._app = App(runner, self._settings.processes)
+        assignor = ByCost(self._settings.processes, has_classifier=self._settings.fold_in_force.budget > 0)
+        app = self._app = App(runner, assignor)
         await app.start()
         return app
 

@@ -9,17 +9,26 @@ from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
 from sealstream.kafka.topics_guard import INPUTS
 
-_COST = {"atoms": 7, "journal": 5, "tool-calls": 3}  # the stages' shares of the CPU time in docs/speed.md
+# By topic, its stage's share of the CPU time in the race of docs/speed.md. A classifier runs in the sealer.
+COSTS = {"atoms": 8, "tool-calls": 3, "journal": 4}
+COSTS_WITH_CLASSIFIER = COSTS | {"journal": 6}
+
 _SIBLING_SECONDS = 0.08
 
 
-def share(partitions: Mapping[str, set[int]], topics_of: Mapping[str, list[str]]) -> dict[str, dict[str, list[int]]]:
+def share(
+    partitions: Mapping[str, set[int]], topics_of: Mapping[str, list[str]], costs: Mapping[str, int]
+) -> dict[str, dict[str, list[int]]]:
     """The dearest partitions first, each to the member that reads its topic and has least so far."""
+
+    def cost_of(topics: list[str]) -> int:
+        return sum(costs.get(_short(topic), 1) for topic in topics)
+
     shares: dict[str, dict[str, list[int]]] = {member: {} for member in topics_of}
     load = dict.fromkeys(sorted(topics_of), 0)
-    for topics, number in sorted(_inseparable(partitions), key=lambda each: -_cost_of(each[0])):
+    for topics, number in sorted(_inseparable(partitions), key=lambda each: -cost_of(each[0])):
         member = min((member for member in load if set(topics) <= set(topics_of[member])), key=load.__getitem__)
-        load[member] += _cost_of(topics)
+        load[member] += cost_of(topics)
         for topic in topics:
             shares[member].setdefault(topic, []).append(number)
     return shares
@@ -30,8 +39,9 @@ class ByCost(RoundRobinPartitionAssignor):  # type: ignore[misc]
 
     name = "sealstream-by-cost"
 
-    def __init__(self, processes: int) -> None:
+    def __init__(self, processes: int, *, has_classifier: bool) -> None:
         self._processes = processes
+        self._costs = COSTS_WITH_CLASSIFIER if has_classifier else COSTS
 
     def assign(self, cluster: Any, members: Mapping[str, Any]) -> dict[str, Any]:
         # A member that joins during this pause restarts the rebalance at once. Later, it would wait for a heartbeat.
@@ -39,10 +49,10 @@ class ByCost(RoundRobinPartitionAssignor):  # type: ignore[misc]
             time.sleep(_SIBLING_SECONDS)
         topics_of = {member: list(metadata.subscription) for member, metadata in members.items()}
         topics = {topic for each in topics_of.values() for topic in each}
-        shares = share({topic: cluster.partitions_for_topic(topic) or set() for topic in topics}, topics_of)
+        partitions = {topic: cluster.partitions_for_topic(topic) or set() for topic in topics}
         return {
             member: ConsumerProtocolMemberAssignment(self.version, sorted(own.items()), b"")
-            for member, own in shares.items()
+            for member, own in share(partitions, topics_of, self._costs).items()
         }
 
 
@@ -53,10 +63,6 @@ def _inseparable(partitions: Mapping[str, set[int]]) -> Iterator[tuple[list[str]
         if inputs := [topic for topic in topics if _short(topic) in INPUTS]:
             yield inputs, number
         yield from (([topic], number) for topic in topics if topic not in inputs)
-
-
-def _cost_of(topics: list[str]) -> int:
-    return sum(_COST.get(_short(topic), 1) for topic in topics)
 
 
 def _short(topic: str) -> str:
