@@ -14,6 +14,7 @@ from sealstream.cli.progress import progress_line
 from sealstream.cli.settings import config_option, json_option
 from sealstream.cli.terminal import note
 from sealstream.clustering.outcomes import Sealed
+from sealstream.garbage import collect_seldom
 from sealstream.model.codec import encode_json
 from sealstream.model.journal import FoldSettings
 from sealstream.operations.offline import cluster_files
@@ -38,6 +39,7 @@ def cluster(
     FILES are transcripts, folders of them, or JSON Lines of atoms and entries or of Harn observations. Give - to read
     standard input.
     """
+    collect_seldom()
     records = with_progress(transcripts.read(files))
     outcomes = cluster_files(records, fold, classifier.load(), keep_log=not as_json, report=transcripts.report)
     sealed = (outcome for outcome in outcomes if isinstance(outcome, Sealed))

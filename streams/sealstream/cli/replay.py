@@ -1,7 +1,6 @@
 """`sealstream replay`."""
 
 import contextlib
-import gc
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -20,6 +19,7 @@ from sealstream.cli.replay_text import comparison_line, regrouping_lines, tally_
 from sealstream.cli.settings import bundle, config_option, json_option
 from sealstream.cli.terminal import note
 from sealstream.errors import NotFound, SettingsError
+from sealstream.garbage import collect_seldom
 from sealstream.kafka.connection import Connection
 from sealstream.operations.journal import Progress
 from sealstream.operations.replay.diff import Comparison, compare_replay
@@ -33,7 +33,6 @@ from sealstream.prose import counted
 
 _BAR_WIDTH = 30
 _ROWS_A_PAGE = 1_000
-_ALLOCATIONS_A_COLLECTION = 100_000  # as in the worker
 
 
 def _selection(
@@ -101,7 +100,7 @@ def replay(
     is_asked = context.get_parameter_source("classifier") is ParameterSource.COMMANDLINE
     what_if = WhatIf(max_gap=max_gap, budget=budget, classifier=classifier if is_asked else None)
     prints_intents = not diff and (as_json or to_topic is not None)
-    gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
+    collect_seldom()
     with _progress_bar() as progress:
         if what_if != WhatIf():
             found = replay_what_if(connection, what_if, selection, progress=progress)

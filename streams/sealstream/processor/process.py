@@ -16,6 +16,7 @@ import uvloop
 from aiokafka.errors import ProducerFenced
 
 from sealstream.errors import FileError, SealstreamError, SettingsError, StorageError
+from sealstream.garbage import collect_seldom
 from sealstream.kafka.connection import group_of
 from sealstream.processor import metrics
 from sealstream.processor.admitting import Admission
@@ -35,7 +36,6 @@ from sealstream.trust.reloading import ReloadingTrust
 
 _START_SECONDS = 20
 _LABELLER_NICENESS = 10
-_ALLOCATIONS_A_COLLECTION = 100_000  # Python's 700 has the collector walk the fold's state again and again
 
 _log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def run_process(orders: Orders, pipe: Pipe) -> None:
     logging.getLogger("sealstream").setLevel(log_level)
     fetch_bare_records()
     gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
+    collect_seldom()
     uvloop.run(process.run())
 
 

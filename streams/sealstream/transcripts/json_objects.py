@@ -1,6 +1,7 @@
 """Finds the JSON objects in a stream of bytes: one a line, several on a line, indented, or in an array."""
 
 import codecs
+import io
 import json
 import re
 from collections.abc import Iterator
@@ -62,11 +63,14 @@ class JsonObjects:
         if self._buffer.isspace():
             self.line += self._buffer.count(b"\n")
             self._buffer.clear()
-        *lines, last = bytes(self._buffer).split(b"\n")
+            return
+        lines = io.BytesIO(self._buffer).readlines()  # `split` looks at one byte at a time
+        last = b"" if lines[-1].endswith(b"\n") else lines.pop()
         self._buffer = bytearray(last)
         for position, line in enumerate(lines):
+            is_empty = line == b"\n"
             try:
-                value = _decode(line) if line else ()
+                value = None if is_empty else _decode(line)
             except (ValueError, msgspec.DecodeError, RecursionError):
                 value = None
             if type(value) is dict:
@@ -74,10 +78,10 @@ class JsonObjects:
                 yield self.line, value
             elif self._opens_document(line.strip()):
                 self._in_document = True
-                self._buffer = bytearray(b"\n".join([*lines[position:], last]))
+                self._buffer = bytearray(b"".join([*lines[position:], last]))
                 return
-            elif line:
-                yield from _scan(line, self.line, ends_file=False)
+            elif not is_empty:
+                yield from _scan(line[:-1], self.line, ends_file=False)
             self.line += 1
 
     def _opens_document(self, line: bytes) -> bool:
