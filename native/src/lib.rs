@@ -16,7 +16,7 @@ use sha2::{Digest, Sha512};
 
 const SCALAR_BITS: usize = 253;
 const KEY_DIGIT_BITS: usize = 8;
-const BASE_DIGIT_BITS: usize = 12; // fewer additions for 7 MB, which only one table is worth
+const BASE_DIGIT_BITS: usize = 12; // fewer additions, at 7 MB: too much for each key's table
 const TERMS_AHEAD: usize = 4;
 
 static BASE: LazyLock<Multiples> = LazyLock::new(|| Multiples::of(ED25519_BASEPOINT_POINT, BASE_DIGIT_BITS));
@@ -35,7 +35,8 @@ impl Multiples {
         Self { digit_bits, rows }
     }
 
-    /// A digit over half the radix counts as itself less the radix, which halves the table. The last is never over.
+    /// A digit over half the radix counts as itself less the radix, which halves the table.
+    /// The last digit is never over, as a scalar has only `SCALAR_BITS` bits.
     fn terms(&self, scalar: Scalar) -> impl Iterator<Item = Term<'_>> {
         let (radix, mut carry) = (1 << self.digit_bits, false);
         self.rows.iter().enumerate().map(move |(place, row)| {
@@ -54,7 +55,7 @@ fn row_of(unit: EdwardsPoint, largest: usize) -> Vec<EdwardsPoint> {
     row
 }
 
-/// At least 17 of them.
+/// The scalar's bits from `first` up. It gives at least 17, so no digit may be wider.
 fn bits_from(scalar: &Scalar, first: usize) -> usize {
     let bytes = scalar.as_bytes()[first / 8..].iter().take(3);
     bytes.rev().fold(0, |bits, &byte| bits << 8 | usize::from(byte)) >> (first % 8)
@@ -67,7 +68,7 @@ struct Term<'a> {
 
 /// The tables outgrow the cache, so each term is fetched while those before it are added.
 fn sum_of(terms: &[Term]) -> EdwardsPoint {
-    terms[..TERMS_AHEAD].iter().for_each(|term| prefetch(term.point));
+    terms.iter().take(TERMS_AHEAD).for_each(|term| prefetch(term.point));
     let mut sum = EdwardsPoint::identity();
     for (at, term) in terms.iter().enumerate() {
         if let Some(later) = terms.get(at + TERMS_AHEAD) {

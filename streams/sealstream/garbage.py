@@ -1,4 +1,4 @@
-"""Tunes Python's garbage collector for a process that folds. Only commands and workers call it, never the library."""
+"""Tunes Python's garbage collector for a process that folds. Only code that owns its process calls it."""
 
 import gc
 

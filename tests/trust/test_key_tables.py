@@ -49,7 +49,7 @@ def by_tables(library, claims):
 
 
 def test_honest_signatures_are_accepted(library):
-    """So many that the digits of a scalar take every value, with and without a carry."""
+    """So many that nearly every multiple in the tables is used, with and without a carry."""
     assert by_tables(library, [each for seed in range(4) for each in signings(seed, 1_500)]) == [True] * 6_000
 
 

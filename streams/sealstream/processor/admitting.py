@@ -34,7 +34,7 @@ class Admission:
         self.refused: list[Refusal] = []
         self._partition = partition
         self._trust = trust
-        # Encoded at once, while they are still in the processor's cache.
+        # Encoded at once, while they are still in the CPU's cache.
         self._events: defaultdict[tuple[str, str], list[Raw]] = defaultdict(list)
 
     def add_atoms(self, records: list[Record]) -> None:

@@ -9,7 +9,7 @@ from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
 from sealstream.kafka.topics_guard import INPUTS
 
-# By topic, its stage's share of the CPU time in the race of docs/speed.md. A classifier runs in the sealer.
+# By topic, its stage's measured share of the CPU time in `make bench`'s race. A classifier runs in the sealer.
 COSTS = {"atoms": 8, "tool-calls": 3, "journal": 4}
 COSTS_WITH_CLASSIFIER = COSTS | {"journal": 6}
 

@@ -64,7 +64,7 @@ class JsonObjects:
             self.line += self._buffer.count(b"\n")
             self._buffer.clear()
             return
-        lines = io.BytesIO(self._buffer).readlines()  # `split` looks at one byte at a time
+        lines = io.BytesIO(self._buffer).readlines()  # faster than `bytes.split`, which goes byte by byte
         last = b"" if lines[-1].endswith(b"\n") else lines.pop()
         self._buffer = bytearray(last)
         for position, line in enumerate(lines):
