@@ -3,7 +3,7 @@
 Events are stored as arrays, so a new field goes last, with a default.
 """
 
-from typing import Literal
+from typing import Literal, cast
 
 import msgspec
 from msgspec import Struct
@@ -135,8 +135,8 @@ def encode_event(event: RunEvent) -> msgspec.Raw:
 
 
 def encode_run_events(run: RunId, events: list[msgspec.Raw]) -> bytes:
-    """What `encode_journal` gives for these events, each of which has been through `encode_event`."""
-    return bytes((VERSION,)) + _encoder.encode((RunEvents.__struct_config__.tag, run, events))
+    """For events that have been through `encode_event`. The encoder copies their bytes as they are."""
+    return encode_journal(RunEvents(run, cast("list[RunEvent]", events)))
 
 
 def decode_journal(data: bytes | None, place: str = "the journal") -> JournalRecord:
