@@ -8,7 +8,7 @@ import time
 from collections import Counter
 
 from bench.speed.processes import cpu_seconds, largest_mb, running, stop
-from bench.speed.race import CONTENDERS, TIMEOUT, lap, medians, warm_broker
+from bench.speed.race import CONTENDERS, TIMEOUT, WARMING_ATOMS, lap, medians, warm_broker
 from bench.speed.track import SEALSTREAM, new_track, worker
 from bench.speed.workload import Failure, Workload, open_producer, preload
 from sealstream.transcripts.sample import SAMPLE
@@ -20,7 +20,7 @@ OPEN_RUNS = 100_000
 
 def latency(bootstrap, options):
     """From sending a run's last record to reading its last intent, with the default worker under a steady load."""
-    warm_broker(bootstrap, options)
+    warm_broker(bootstrap, Workload(options.seed, min(options.atoms, WARMING_ATOMS)))
     workload = Workload(options.seed, LIVE_ATOMS_A_SECOND * LIVE_SECONDS, open_runs=100)
     rounds = [_live_round(bootstrap, workload) for _ in range(options.rounds)]
     return {figure: round(statistics.median(each[figure] for each in rounds)) for figure in rounds[0]}
