@@ -21,7 +21,7 @@ from sealstream.model.codec import encode_json
 from sealstream.model.intent import Observation, Verdict
 from sealstream.model.journal import FoldSettings
 from tests.support.chat import CUT, FakeChat, Response, goals, one_goal, parts_in
-from tests.support.claude_log import assistant, edited, imported, save, user
+from tests.support.claude_log import assistant, call, edited, imported, result, save, user
 from tests.support.disputes import LINES, PAGING, disputes_of
 from tests.support.runs import Script, edits_at
 
@@ -48,7 +48,7 @@ def test_one_call_settles_a_run_and_titles_its_intents(form):
     with FakeChat(form % RIGHT) as chat:
         found = sealed(chat)
     assert [(len(each.intent.atoms), each.title) for each in found] == [(3, "Do 1 to 3"), (1, "Do 4 to 4")]
-    assert {(each.source, each.version) for each in found[0].intent.boundaries} == {("llm", "fake, prompt 2")}
+    assert {(each.source, each.version) for each in found[0].intent.boundaries} == {("llm", "fake, prompt 3")}
     assert len(chat.requests) == 1
     assert b"Do 1" not in encode_json(found[0].intent)
 
@@ -105,7 +105,7 @@ def test_only_a_skipped_gap_goes_to_the_local_model(answer):
 def test_numbers_may_be_spelled_loosely_and_a_title_may_be_null():
     with FakeChat('{"goals": [{"first": "1", "last": 1.0, "title": null}, {"first": 2, "last": "4"}]}') as chat:
         verdicts = load(chat).classify_stretch(DISPUTES)
-    assert verdicts == [Verdict(word, "llm", "fake, prompt 2") for word in ("split", "merge", "merge")]
+    assert verdicts == [Verdict(word, "llm", "fake, prompt 3") for word in ("split", "merge", "merge")]
 
 
 def test_sure_verdicts_stand_and_drop_the_titles_that_they_upset(monkeypatch):
@@ -135,6 +135,27 @@ def test_the_digest_tells_the_story_with_numbered_parts():
         ("4", "web/dark.css"),
     ]
     assert text.index("PART 3") < text.index('USER "Next, something new') < text.index("PART 4")
+
+
+def test_an_edit_with_no_text_to_show_says_what_it_is():
+    removal = [call("gone", "Bash", {"command": "rm old.py"}), result("gone")]
+    plan = edited("plan", "", "Secret steps", "/home/dev/.claude/plans/next.md")
+    story = digest(disputes_of([*PAGING, user("Drop the old pager."), *removal, *plan]))
+    assert story.splitlines()[-2:] == [
+        'PART 4 edit "old.py" | "(deletes or moves)"',
+        'PART 4 edit ".claude/plans/next.md" | "(agent\'s own plan or notes)"',
+    ]
+
+
+def test_a_todo_item_is_told_once_and_a_ruled_line_is_cut_short():
+    def todos(call_id, **statuses):
+        items = [{"content": text, "status": status} for text, status in statuses.items()]
+        return [call(call_id, "TodoWrite", {"todos": items}), result(call_id)]
+
+    lines = [*todos("start", Paging="in_progress"), *edited("one"), assistant("Note " + "-" * 400 + " it works.")]
+    lines += [*todos("end", Paging="completed", Sorting="completed"), *edited("two")]
+    told = [line for line in digest(disputes_of(lines)).splitlines() if not line.startswith("PART")]
+    assert told == ['TODO "Paging"', 'AGENT "Note --- it works."', 'DONE "Sorting"']
 
 
 def test_bare_observations_are_shown_by_their_hints():
@@ -185,8 +206,16 @@ def test_another_model_is_asked_anew():
 
 
 def test_the_first_verdict_kept_stands():
-    KeptVerdicts("model").keep([BARE], [Verdict("merge")])
-    assert KeptVerdicts("model").keep([BARE], [Verdict("split")]) == [Verdict("merge")]
+    KeptVerdicts(("model", 3)).keep([BARE], [Verdict("merge")])
+    assert KeptVerdicts(("model", 3)).keep([BARE], [Verdict("split")]) == [Verdict("merge")]
+
+
+def test_an_earlier_prompts_verdict_stands_unless_a_later_one_has_its_own():
+    other = replace(BARE, next=replace(BARE.next, atom_id="c" * 64))
+    KeptVerdicts(("model", 3)).keep([other], [Verdict("split")])
+    KeptVerdicts(("model", 2)).keep([BARE, other], [Verdict("merge")] * 2)
+    assert KeptVerdicts(("model", 3)).find([BARE, other]) == [Verdict("merge"), Verdict("split")]
+    assert KeptVerdicts(("another model", 3)).find([BARE]) == [None]
 
 
 def test_verdicts_kept_in_the_first_format_are_found():

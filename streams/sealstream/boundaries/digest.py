@@ -21,6 +21,7 @@ _SUBJECT_CHARACTERS = 120
 
 # JSON lets these line breaks through. With no "<", text cannot spell most models' control tokens either.
 _ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<\x85\u2028\u2029"}
+_RULED_LINE = re.compile(r"(\W)\1{3,}")  # also masked text; either would use up a line's few characters
 
 
 class _Detail(NamedTuple):
@@ -50,7 +51,7 @@ class _Line(NamedTuple):
 
 def digest(disputes: Sequence[Dispute]) -> str:
     """Dispute n lies between parts n and n + 1, counting from 1. A long stretch is told in less detail."""
-    lines = _with_few_remarks(_story(disputes))
+    lines = _without_repeats(_story(disputes))
     for detail in _DETAILS:
         text = "\n".join(_rendered(lines, detail))
         if len(text) <= DIGEST_CHARACTERS:
@@ -77,20 +78,36 @@ def _lines_of(item: LogItem, part: int) -> Iterator[_Line]:
     if entry.role in ("user", "assistant") and (said := entry.text.strip() or " ".join(entry.attachments)):
         yield _Line(part, "USER" if entry.role == "user" else "AGENT", said)
     if item.atoms:
-        atom = item.atoms[0]
-        change = atom.inserted.strip() or (atom.deleted.strip() and f"(removes) {atom.deleted}")
-        yield _Line(part, "edit", change or entry.goal_description or "", entry.paths)
+        yield _Line(part, "edit", _change_in(item), entry.paths)
     for status, kind in (("completed", "DONE"), ("in_progress", "TODO")):
-        if todos := [todo.text for todo in facts.todos if todo.status == status]:
-            yield _Line(part, kind, "; ".join(todos))
+        yield from (_Line(part, kind, todo.text) for todo in facts.todos if todo.status == status)
     if facts.commit and facts.commit.succeeded:
         yield _Line(part, "COMMIT", facts.commit.subject or "")
 
 
-def _with_few_remarks(lines: Iterator[_Line]) -> list[_Line]:
-    """Of several remarks in a row, the last says what was done or comes next. Repeated lines say nothing new."""
+def _change_in(item: LogItem) -> str:
+    """The goal hint comes last. In an agent's log it repeats the prompt, which would pose as the file's text."""
+    atom, changes = item.atoms[0], item.entry.facts.changes
+    if changes and all(change.is_agents_own for change in changes):
+        return "(agent's own plan or notes)"
+    if atom.inserted.strip():
+        return atom.inserted
+    if atom.deleted.strip():
+        return f"(removes) {atom.deleted}"
+    if changes and changes[0].kind == "deleted":
+        return "(deletes or moves)"  # a move starts with a deletion
+    return item.entry.goal_description or ""
+
+
+def _without_repeats(lines: Iterator[_Line]) -> list[_Line]:
+    """Of several remarks in a row, the last says what was done or comes next. A to-do item is told only once."""
     kept: list[_Line] = []
+    started: set[str] = set()
     for line in lines:
+        if line.kind == "TODO":
+            started.add(line.text)
+        elif line.kind == "DONE" and line.text in started:
+            continue
         if kept and (kept[-1].kind == line.kind == "AGENT" or kept[-1] == line):
             kept.pop()
         kept.append(line)
@@ -125,4 +142,5 @@ def _text_of(line: _Line, detail: _Detail) -> str:
 
 def _quoted(text: str, characters: int) -> str:
     """A JSON string on one line, where the log's text cannot pose as a line of the digest."""
-    return json.dumps(shortened(" ".join(text.split()), characters), ensure_ascii=False).translate(_ESCAPES)
+    brief = shortened(_RULED_LINE.sub(r"\1\1\1", " ".join(text.split())), characters)
+    return json.dumps(brief, ensure_ascii=False).translate(_ESCAPES)
