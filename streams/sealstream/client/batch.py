@@ -27,6 +27,9 @@ class Encoded(Struct, frozen=True, omit_defaults=True, gc=False):
     key: bytes = b""  # a gateway works this out from the value
 
 
+Written = dict[tuple[str, int], dict[int, Encoded]]  # by topic and partition, and then by offset
+
+
 def signed(entries: Sequence[Encoded], principal: str, key: Signer) -> list[Encoded]:
     """The entries, signed together."""
     headers = sign_entries([entry.value for entry in entries], principal, key)

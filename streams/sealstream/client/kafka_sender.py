@@ -1,16 +1,18 @@
 """Sends encoded records straight to Kafka."""
 
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Any
 
+from kafka import TopicPartition
 from kafka.errors import KafkaError
 from kafka.partitioner import Partitioner
 from kafka.producer.future import FutureRecordMetadata
 
-from sealstream.client.batch import Encoded
+from sealstream.client.batch import Encoded, Written
 from sealstream.errors import BrokerError
+from sealstream.kafka.batches import WholeBatch, queue_batches
 from sealstream.kafka.clients import broker_errors, close_producer, open_admin, open_producer, retrying
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.reading import partition_of
@@ -67,6 +69,18 @@ class KafkaSender:
         for answer, topic in [(self._queue(record), record.topic) for record in records]:
             self._wait(answer, topic)
 
+    def write(self, records: Sequence[Encoded]) -> Written:
+        """As `send` and `flush`, but cheaper for many records. Return where each one is."""
+        self.flush()
+        queued: list[tuple[str, int, list[Encoded], list[WholeBatch]]] = []
+        for (topic, partition), share in self._by_partition(records).items():
+            target = TopicPartition(self._connection.topic(topic), partition)
+            queued.append((topic, partition, share, queue_batches(self._client, target, share)))
+        return {
+            (topic, partition): dict(zip(self._offsets(batches, topic), share, strict=True))
+            for topic, partition, share, batches in queued
+        }
+
     def flush(self) -> None:
         with self._lock:
             self._collect(leaving=0)
@@ -76,6 +90,25 @@ class KafkaSender:
             self.flush()
         finally:
             close_producer(self._client, seconds=1)
+
+    def _by_partition(self, records: Sequence[Encoded]) -> dict[tuple[str, int], list[Encoded]]:
+        counts = {topic: self._partition_count(topic) for topic in dict.fromkeys(record.topic for record in records)}
+        shares = defaultdict(list)
+        for record in records:
+            shares[record.topic, partition_of(record.key, counts[record.topic])].append(record)
+        return shares
+
+    def _partition_count(self, topic: str) -> int:
+        try:
+            return len(self._client.partitions_for(self._connection.topic(topic)))
+        except KafkaError as error:
+            raise self._fail(topic, error) from error
+
+    def _offsets(self, batches: list[WholeBatch], topic: str) -> list[int]:
+        try:
+            return [offset for batch in batches for offset in batch.offsets(self._timeout)]
+        except KafkaError as error:
+            raise self._fail(topic, error) from error
 
     def _queue(self, record: Encoded) -> FutureRecordMetadata:
         try:

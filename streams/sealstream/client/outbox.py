@@ -78,7 +78,7 @@ class Outbox:
         self._disconnect()
         self.failure, published = None, Published()
         with self._going_offline():
-            producer = self._opened.enter_context(BatchProducer(self._destination, self._keys, spool=False))
+            producer = self._opened.enter_context(BatchProducer(self._destination, self._keys))
             standings = self._opened.enter_context(open_standings(producer))
             receipts = self._opened.enter_context(Receipts(producer)) if self._only_new else None
 
@@ -173,7 +173,8 @@ class Outbox:
 
 def open_standings(producer: Producer) -> contextlib.AbstractContextManager[Standings]:
     if not isinstance(producer.connection, Gateway):
-        return StandingIndex(producer.connection, producer.topic_ids)
+        own_writes = producer.own_writes if isinstance(producer, BatchProducer) else None
+        return StandingIndex(producer.connection, producer.topic_ids, own_writes)
     sender = producer.sender
     return contextlib.nullcontext(
         sender if isinstance(sender, GatewaySender) else GatewaySender(producer.connection, 60)

@@ -7,6 +7,8 @@ from typing import Self
 
 from sealstream.client.batch import Encoded, InputTopic, Sender, signed
 from sealstream.client.gateway_sender import Gateway
+from sealstream.client.kafka_sender import KafkaSender
+from sealstream.client.own_writes import Excerpt, OwnWrites
 from sealstream.client.senders import SpooledSender, open_sender
 from sealstream.errors import BrokerError, SettingsError, TooLarge, Untrusted
 from sealstream.kafka.connection import Connection
@@ -15,6 +17,7 @@ from sealstream.model.atom import Atom, UnsignedAtom
 from sealstream.model.codec import decode_entry, encode_binary, encode_json
 from sealstream.model.entry import Entry
 from sealstream.model.excerpt import check_size, excerpt_atom, excerpt_entry
+from sealstream.model.ids import RunId
 from sealstream.trust.entry_signatures import ENTRIES_A_SIGNATURE
 from sealstream.trust.keyring import AtomKeys, default_keys
 
@@ -111,24 +114,29 @@ class Encoder:
             self.sender.send(records)
 
     def _encode(self, record: Input) -> Encoded:
-        """The excerpts are made only for their checks of each field's limit, which the intake makes too."""
+        """The excerpts check each field's limit, as the intake does."""
         if isinstance(record, UnsignedAtom):
             record = record.sign(*self.keys)
         value = encode_json(record)
         topic: InputTopic
+        excerpt: Excerpt
         if isinstance(record, Atom):
-            excerpt_atom(record)
+            excerpt = excerpt_atom(record)
             if self.principal not in (None, principal := record.provenance.principal):
                 raise Untrusted(f"the atom's principal is {principal!r}, but the token is for {self.principal!r}")
             topic, run = "atoms", record.provenance.run
             if len(value) > limits.RECORD_BYTES:
                 value = encode_binary(record)  # it has no escapes, and may still fit
         else:
-            excerpt_entry(decode_entry(value))  # a struct's types are checked only when it is decoded
+            excerpt = excerpt_entry(decode_entry(value))  # a struct's types are checked only when it is decoded
             topic, run = "tool-calls", record.run
         if len(value) > limits.RECORD_BYTES:
             raise TooLarge(f"the record has {len(value):,} bytes; the limit is {limits.RECORD_BYTES:,}")
+        self._note(value, run, excerpt)
         return Encoded(topic, value, key=run.key)
+
+    def _note(self, value: bytes, run: RunId, excerpt: Excerpt) -> None:
+        """A subclass may keep what it has encoded."""
 
 
 class Producer(Encoder):
@@ -172,5 +180,19 @@ class Producer(Encoder):
 class BatchProducer(Producer):
     """Holds every record until `flush`, so that Kafka gets a few full requests and not one for every few records."""
 
+    def __init__(self, connection: Connection | Gateway, keys: AtomKeys) -> None:
+        super().__init__(connection, keys, spool=False)
+        self.own_writes = OwnWrites()
+
+    def _note(self, value: bytes, run: RunId, excerpt: Excerpt) -> None:
+        if isinstance(self.sender, KafkaSender):
+            self.own_writes.expect(value, run, excerpt)
+
     def _pass_on(self) -> None:
         pass
+
+    def _release(self) -> None:
+        if not isinstance(self.sender, KafkaSender):
+            super()._release()
+        elif records := self._take(1):
+            self.own_writes.confirm(self.sender.write(records))

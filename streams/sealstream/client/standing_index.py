@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Self, TypeVar
 
-from msgspec import DecodeError, msgpack
+from msgspec import DecodeError, Struct, msgpack
 from msgspec.structs import replace
 
 from sealstream.client.batch import SENDER_HEADER
+from sealstream.client.own_writes import OwnWrites
 from sealstream.client.receipts import cache_folder
 from sealstream.client.standing import Content, Copy, Mark, Question, Standing, fingerprint
 from sealstream.errors import BrokerError, FileError, InvalidRecord
@@ -26,7 +27,7 @@ from sealstream.model.excerpt import excerpt_atom, excerpt_entry
 from sealstream.model.ids import RunId
 from sealstream.model.journal import AtomExcerpt, EntryExcerpt, RunEvent, RunEvents, decode_journal
 from sealstream.transcripts.events import DEFAULT_PRINCIPAL
-from sealstream.trust.entry_signatures import SignatureChecker
+from sealstream.trust.entry_signatures import SignatureChecker, claimed_author, signature_in
 
 T = TypeVar("T")
 
@@ -61,6 +62,16 @@ _STANDS = """(
 
 _log = logging.getLogger(__name__)
 _decode_mark = msgpack.Decoder(Mark).decode
+_encode = msgpack.Encoder().encode
+
+
+class _Found(Struct, frozen=True, gc=False):
+    """An event on the topics. `key` signed it: that is empty for an unsigned entry, and None outside `tool-calls`."""
+
+    run: RunId
+    event: RunEvent
+    key: bytes | None = None
+    sender: str | None = None
 
 
 class StandingIndex:
@@ -70,7 +81,8 @@ class StandingIndex:
     if it matters whether the run has an owner. It reads `rejected` too, if it may.
     """
 
-    def __init__(self, connection: Connection, topic_ids: tuple[str, ...]) -> None:
+    def __init__(self, connection: Connection, topic_ids: tuple[str, ...], own_writes: OwnWrites | None = None) -> None:
+        self._own_writes = own_writes or OwnWrites()
         self._connection = connection
         self._reader = Reader(connection)
         self._forbidden: set[str] = set()
@@ -265,33 +277,57 @@ class StandingIndex:
             else:
                 step = max(start - _RECORDS_A_COMMIT, wanted.start), start
                 start = step[0]
-            records = self._reader.read(name, partition, *step)
             if name == "rejected":
-                events, refused = [], list(filter(None, map(self._refused_entry, records)))
+                found, refused = (
+                    [],
+                    list(filter(None, map(self._refused_entry, self._reader.read(name, partition, *step)))),
+                )
             else:
-                events = [(*event, _sender(record)) for record in records for event in self._events(name, record)]
-                refused = []
+                found, refused = self._own(name, partition, range(*step)) or self._read(name, partition, *step), []
             with self._database:
-                self._database.executemany("INSERT OR IGNORE INTO refused VALUES (?, ?, ?)", refused)
-                for event in events:
-                    self._add(*event)
                 self._database.execute("REPLACE INTO covered VALUES (?, ?, ?, ?)", (name, partition, start, stop))
+                self._database.executemany("INSERT OR IGNORE INTO refused VALUES (?, ?, ?)", refused)
+                self._add(found)
 
-    def _add(self, run: RunId, event: RunEvent, key: bytes | None, sender: str | None) -> None:
-        if self._database.execute("SELECT 1 FROM erased WHERE run = ?", [_key_of(run)]).fetchone():
-            return
-        # The default principal is nobody in particular, so its runs can go on under a token.
-        author = event.principal if isinstance(event, AtomExcerpt) and event.principal != DEFAULT_PRINCIPAL else None
-        if sender or author:
-            self._database.execute("INSERT OR IGNORE INTO owners VALUES (?, ?)", (_key_of(run), sender or author))
-        if isinstance(event, AtomExcerpt):
-            atom = bytes.fromhex(event.id), msgpack.encode(Content.of(event)), _key_of(run)
-            self._database.execute("INSERT OR IGNORE INTO atoms VALUES (?, ?, ?)", atom)
-        elif isinstance(event, EntryExcerpt) and event.seq is not None and event.kind != "run_end":
-            mark, run_id = Mark.of(event), fingerprint(run.agent_run_id)
-            row = _key_of(run), mark.seq, event.offset, run_id, mark.call, msgpack.encode(mark)
-            owner = (event.claimed_owner or "") if key is None else None
-            self._database.execute(_ADD_MARK, (*row, event.signer, key, owner))
+    def _own(self, name: str, partition: int, offsets: range) -> list[_Found]:
+        """What `_read` would find, if this process has just written all of it."""
+        found = []
+        for offset, (run, excerpt, record) in enumerate(self._own_writes.at(name, partition, offsets), offsets.start):
+            if isinstance(excerpt, AtomExcerpt):
+                found.append(_Found(run, excerpt))
+            else:
+                signer, key = _own_author(record.headers)
+                found.append(_Found(run, replace(excerpt, offset=offset, signer=signer), key))
+        return found
+
+    def _read(self, name: str, partition: int, start: int, stop: int) -> list[_Found]:
+        return [found for record in self._reader.read(name, partition, start, stop) for found in self._in(name, record)]
+
+    def _add(self, found: list[_Found]) -> None:
+        query = "SELECT 1 FROM erased WHERE run = ?"
+        runs = {each.run for each in found}
+        erased = {run for run in runs if self._database.execute(query, [_key_of(run)]).fetchone()}
+        names = {run: (_key_of(run), fingerprint(run.agent_run_id)) for run in runs - erased}
+        owners: dict[bytes, str] = {}
+        atoms, marks = [], []
+        for each in found:
+            if each.run in erased:
+                continue
+            event, (run, run_id) = each.event, names[each.run]
+            if each.sender:
+                owners.setdefault(run, each.sender)
+            if type(event) is EntryExcerpt and event.seq is not None and event.kind != "run_end":
+                mark, owner = Mark.of(event), (event.claimed_owner or "") if each.key is None else None
+                row = run, mark.seq, event.offset, run_id, mark.call, _encode(mark), event.signer, each.key, owner
+                marks.append(row)
+            elif type(event) is AtomExcerpt:
+                atoms.append((bytes.fromhex(event.id), _encode(Content.of(event)), run))
+                # The default principal is nobody in particular, so its runs can go on under a token.
+                if event.principal and event.principal != DEFAULT_PRINCIPAL:
+                    owners.setdefault(run, event.principal)
+        self._database.executemany("INSERT OR IGNORE INTO owners VALUES (?, ?)", owners.items())
+        self._database.executemany("INSERT OR IGNORE INTO atoms VALUES (?, ?, ?)", atoms)
+        self._database.executemany(_ADD_MARK, marks)
 
     def _refused_entry(self, record: Record) -> tuple[bytes, int, int] | None:
         """The run, seq and input offset of an entry that the intake refused for its signer."""
@@ -303,20 +339,27 @@ class StandingIndex:
                     return _key_of(entry.run), entry.seq, offset
         return None
 
-    def _events(self, name: str, record: Record) -> Iterator[tuple[RunId, RunEvent, bytes | None]]:
-        """Each with the key that signed it. That is empty for an unsigned entry, and None outside `tool-calls`."""
+    def _in(self, name: str, record: Record) -> Iterator[_Found]:
+        sender = _sender(record)
         if name == "journal":
             if isinstance(pack := decode_journal(record.value, record.place), RunEvents):
-                yield from ((pack.run, event, None) for event in pack.events)
+                yield from (_Found(pack.run, event, None, sender) for event in pack.events)
             return
         with contextlib.suppress(InvalidRecord):  # the intake rejects it too
             if name == "atoms":
                 atom = decode_atom(record.value or b"")
-                yield atom.provenance.run, excerpt_atom(atom), None
+                yield _Found(atom.provenance.run, excerpt_atom(atom), None, sender)
             else:
                 entry = decode_entry(record.value or b"")
                 signer, key = self._signatures.author_of(record.value or b"", record.headers) or (None, b"")
-                yield entry.run, replace(excerpt_entry(entry, record.partition, record.offset), signer=signer), key
+                excerpt = replace(excerpt_entry(entry, record.partition, record.offset), signer=signer)
+                yield _Found(entry.run, excerpt, key, sender)
+
+
+@functools.lru_cache(maxsize=1)  # entries that were signed together come together
+def _own_author(headers: tuple[tuple[str, bytes], ...]) -> tuple[str | None, bytes]:
+    signature = signature_in(headers)
+    return claimed_author(signature) if signature else (None, b"")
 
 
 @functools.lru_cache(maxsize=1_024)  # a run's records come together

@@ -1,0 +1,48 @@
+"""`kafka/batches.py` uses private parts of kafka-python. These tests notice when those change."""
+
+from secrets import token_bytes
+
+import pytest
+from kafka import TopicPartition
+from kafka.errors import MessageSizeTooLargeError
+
+from sealstream.client.batch import Encoded
+from sealstream.kafka.batches import queue_batches
+from sealstream.kafka.clients import open_admin, open_producer
+from sealstream.kafka.reading import Reader
+from tests.support.worker import wait_for
+
+
+@pytest.fixture
+def target(bare_connection):
+    topic = bare_connection.topic("atoms")
+    small = {"num_partitions": 1, "replication_factor": 1, "configs": {"max.message.bytes": "2000"}}
+    with open_admin(bare_connection) as admin:
+        admin.create_topics({topic: small})
+        wait_for(lambda: admin.describe_topics([topic])[0]["partitions"])
+    return TopicPartition(topic, 0)
+
+
+@pytest.mark.parametrize("batch_bytes", [1_500, 100_000], ids=["whole", "split by the broker's limit"])
+def test_records_are_written_once_and_in_order_at_the_offsets_given(bare_connection, target, batch_bytes):
+    records = [Encoded("atoms", token_bytes(300), (("n", b"%d" % n),), b"run") for n in range(20)]
+    with open_producer(bare_connection, enable_idempotence=True, batch_size=batch_bytes) as producer:
+        producer.send(target.topic, b"before")
+        batches = queue_batches(producer, target, records)
+        offsets = [offset for batch in batches for offset in batch.offsets(30)]
+        producer.send(target.topic, b"after").get(30)
+    with Reader(bare_connection) as reader:
+        first, *written, last = reader.read("atoms", 0)
+    assert (first.value, last.value) == (b"before", b"after")
+    assert [Encoded("atoms", each.value, tuple(each.headers), each.key) for each in written] == records
+    assert [each.offset for each in written] == offsets
+
+
+@pytest.mark.parametrize("small_ones", [0, 3])
+def test_a_refused_record_raises(bare_connection, target, small_ones):
+    records = [Encoded("atoms", b"small")] * small_ones + [Encoded("atoms", token_bytes(5_000))]
+    with open_producer(bare_connection, enable_idempotence=True) as producer:
+        producer.partitions_for(target.topic)
+        (batch,) = queue_batches(producer, target, records)
+        with pytest.raises(MessageSizeTooLargeError):
+            batch.offsets(30)
