@@ -6,23 +6,27 @@ literal and gives back little or nothing of what it took, which keeps the time l
 
 from collections.abc import Iterable
 
-from sealstream.transcripts.masking.names import named_secrets, telling_words
-from sealstream.transcripts.masking.places import placed_secrets
-from sealstream.transcripts.masking.shapes import Span, shaped_secrets
+from sealstream.transcripts.masking.cues import Cues
+from sealstream.transcripts.masking.names import TELLING_WORDS, named_secrets
+from sealstream.transcripts.masking.places import PLACE_CUES, placed_secrets
+from sealstream.transcripts.masking.shapes import Span, private_keys, tokens
 
 VERSION = 2
 
 _STRUCTURED_FILES = (".yml", ".yaml", ".json", ".tf", ".tfvars", ".toml", ".csv", ".jwk")
+_CUES = Cues((*TELLING_WORDS, *PLACE_CUES, b"private key"))
 
 
 def mask(text: str, path: str = "") -> str:
     """The text with its secrets hidden. `path` names the file it is from: in one of settings, more counts as secret."""
     plain = text.encode("ascii", "replace")  # one byte for each character, so that spans carry over
     lower = plain.lower()
-    words = telling_words(lower)
-    spans = [*shaped_secrets(plain), *placed_secrets(plain, lower, path, words)]
-    if words or path:
-        spans += named_secrets(plain, lower, path, words)
+    spans, cues = tokens(plain), _CUES.found_in(lower)
+    if cues or path:
+        spans += placed_secrets(plain, lower, path, cues)
+        spans += named_secrets(plain, lower, path, cues)
+    if b"private key" in cues:
+        spans += private_keys(plain)
     return starred(text, spans) if spans else text
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from sealstream.transcripts.masking.shapes import Span
 
 # The patterns run on lower-cased text, from a telling word in a name to the end of its value.
-_WORDS = (b"pass", b"pwd", b"secret", b"token", b"key", b"credential", b"auth", b"sig", b"cookie")
+TELLING_WORDS = (b"pass", b"pwd", b"secret", b"token", b"key", b"credential", b"auth", b"sig", b"cookie")
 _ENDING = rb"(?:word|wd|phrase|(?<=credential)s?+)?+(?P<suffix>[_-][\w-]{1,30}+)?+"
 # An assignment, perhaps typed; a shell default; the next argument; an XML element; or a next word with a digit.
 _SIGN = (
@@ -42,7 +42,9 @@ _APART = (
     rb"(?:word|wd|phrase)?+s?+(?:[_-](?:base|prod|[0-9]{1,3}+)\b|(?P<suffix>[_-][\w-]{1,30}+))?+(?P<sign>)\\?[\"']?+"
     rb"(?:%s)" % b"|".join(b"(?P<%s>%s)" % (name.encode(), form) for name, form in _FORMS.items())
 )
-_ASSIGNMENTS = {word: (re.compile(word + _ENDING + _SIGN + _VALUE), re.compile(word + _APART)) for word in _WORDS}
+_ASSIGNMENTS = {
+    word: (re.compile(word + _ENDING + _SIGN + _VALUE), re.compile(word + _APART)) for word in TELLING_WORDS
+}
 _SCALAR = re.compile(
     rb"""\\?["'`]([^\n"'`\\]{1,4000}+)|(?<=: )([^\s"'`|>{\[](?:[^\s"'}]| (?![ #])){0,4000}+)(?<!,)(?=[ \r]*+[\n#])"""
     rb"""|([^\s"'`,|<>{\[](?:[^\s"'`,}<]|<(?!/)){0,4000}+)"""
@@ -90,12 +92,8 @@ _ENV_SECRET_NAME = re.compile(rb"pass|pwd|secret|token|key|auth|credential|salt|
 _ENV_RANDOM_CHARACTERS = 20
 
 
-def telling_words(lower: bytes) -> list[bytes]:
-    return [word for word in _WORDS if lower.find(word) >= 0]
-
-
-def named_secrets(text: bytes, lower: bytes, path: str, words: list[bytes]) -> Iterator[Span]:
-    for word in words:
+def named_secrets(text: bytes, lower: bytes, path: str, cues: set[bytes]) -> Iterator[Span]:
+    for word in cues.intersection(TELLING_WORDS):
         pattern, apart = _ASSIGNMENTS[word]
         position = first = lower.find(word)
         while match := pattern.search(lower, position):

@@ -15,11 +15,11 @@ _ORACLE_LOGIN = rb"""["']?+[\w$#]{1,100}+/"?+(?![$<{%])([^\s@"']++)"""
 _LOGIN = _ARGUMENTS + _FLAG % rb"-p|--(?:admin-)?password(?![\w-])" + _PASSWORD
 
 # Each rule is a text to look for first, then the patterns that go on from it.
-_Rules = tuple[tuple[bytes, tuple[re.Pattern[bytes], ...]], ...]
+_Rules = dict[bytes, tuple[re.Pattern[bytes], ...]]
 
 
 def _rules(*rules: tuple[bytes, ...]) -> _Rules:
-    return tuple((cue, tuple(re.compile(re.escape(cue) + rest) for rest in rests)) for cue, *rests in rules)
+    return {cue: tuple(re.compile(re.escape(cue) + rest) for rest in rests) for cue, *rests in rules}
 
 
 _ANYWHERE = _rules(
@@ -50,7 +50,7 @@ _AFTER_A_FLAG = _rules(
 _SIGNED_URL = re.compile(rb"""sig(?:nature|(?<=[?&;]sig))=(?![$<{])([^\s&"'<>]{16,}+)""")
 _AUTHORIZATION = re.compile(rb"(?:bearer|authorization[\"']?: ?[\"']?(?:basic|token|bot)) ([\w.~+/=-]{16,}+)")
 _GO_DSN = re.compile(rb""":(?![$<{%/])([^\s:"'`]{1,256})@(?:(?:tcp6?|unix)\(|\([\w.:-]++\)/|/\w++[?"])""")
-_MAY_HAVE_DSN = re.compile(rb"@(?:tcp|unix|[(/])").search
+_DSN_CUES = (b"@tcp", b"@unix", b"@(", b"@/")
 
 _PAIRS = rb"""((?:[\w.-]{1,100}+=(?:"[\w+/=.%-]++"|[^\s;"'`]*+)(?:; ?)?+)++)"""
 _COOKIES = re.compile(rb"""cookies?(?:\\?["']\]?)?(?: ?[:=,] ?| )\\?["'`]?+""" + _PAIRS)
@@ -78,39 +78,46 @@ _AWS_CONSOLE_CSV = re.compile(rb""",(?:"([^\s"]{1,128}+)"|([^\s,]{1,128}+)),{1,3
 _PGPASS_START = rb"[\w.*/-]++:(?:[0-9]{2,5}+|\*):[\w.*-]++:[\w.@*-]++:(?![$<{])"
 _PGPASS = re.compile(rb"^%s([^\r\n]++)|(?<![^\s\"'])%s([^\s\"']++)" % (_PGPASS_START, _PGPASS_START), re.MULTILINE)
 
+PLACE_CUES = (
+    *_ANYWHERE,
+    *_AFTER_A_FLAG,
+    *_DSN_CUES,
+    *(b"bearer ", b"authorization", b"cookie", b".signin.aws.", b"kty", b"sig"),
+    *(b"secret", b"secret access key", b'"auths', b"pgpass"),
+)
 
-def placed_secrets(text: bytes, lower: bytes, path: str, words: list[bytes]) -> Iterator[Span]:
-    """`words` are the telling words that the text has. Each search for a cue costs time, so they stand in for some."""
-    has_flag = lower.find(b" -") >= 0
-    for cue, patterns in _ANYWHERE + _AFTER_A_FLAG if has_flag else _ANYWHERE:
-        if lower.find(cue) >= 0:
-            for pattern in patterns:
-                yield from _found(pattern, lower)
-    if has_flag and lower.find(b"curl ") >= 0:
+
+def placed_secrets(text: bytes, lower: bytes, path: str, cues: set[bytes]) -> Iterator[Span]:
+    """`cues` has each of the `PLACE_CUES` that is in the text."""
+    has_flag = not cues.isdisjoint(_AFTER_A_FLAG) and b" -" in lower
+    for cue in cues:
+        for pattern in _ANYWHERE.get(cue) or (_AFTER_A_FLAG.get(cue, ()) if has_flag else ()):
+            yield from _found(pattern, lower)
+    if has_flag and b"curl " in cues:
         yield from _within(_CURL_COOKIES, _COOKIE, lower)
-    if lower.find(b"bearer ") >= 0 or (b"auth" in words and lower.find(b"authorization") >= 0):
+    if b"bearer " in cues or b"authorization" in cues:
         yield from (span for span in _found(_AUTHORIZATION, lower) if not is_prose(text, *span))
-    if lower.find(b"@") >= 0 and _MAY_HAVE_DSN(lower):
+    if not cues.isdisjoint(_DSN_CUES):
         yield from _found(_GO_DSN, lower)
-    if b"cookie" in words:
+    if b"cookie" in cues:
         yield from _within(_COOKIES, _COOKIE, lower)
         yield from _within(_COOKIE_OBJECTS, _COOKIE_FIELD, lower)
-    if b"cookie" in words or "cookie" in path:
+    if b"cookie" in cues or "cookie" in path:
         yield from _found(_COOKIE_JAR, lower)
-    if lower.find(b".signin.aws.") >= 0:
+    if b".signin.aws." in cues:
         yield from _found(_AWS_CONSOLE_CSV, lower)
-    if lower.find(b"kty") >= 0:
+    if b"kty" in cues:
         yield from _found(_JWK_PRIVATE, lower)
-    if b"sig" in words:
+    if b"sig" in cues:
         yield from _found(_SIGNED_URL, lower)
-    if b"secret" in words:
+    if b"secret" in cues:
         yield from _kubernetes_data(lower)
         yield from _within(_LITERALS, _LITERAL, lower)
-    if path.endswith(".csv") or (b"secret" in words and lower.find(b"secret access key") >= 0):
+    if path.endswith(".csv") or b"secret access key" in cues:
         yield from _found(_AWS_CSV, lower)
-    if b"auth" in words and lower.find(b'"auths') >= 0:
+    if b'"auths' in cues:
         yield from _found(_DOCKER_LOGIN, lower)
-    if "pgpass" in path or (b"pass" in words and lower.find(b"pgpass") >= 0):
+    if "pgpass" in path or b"pgpass" in cues:
         yield from _found(_PGPASS, lower)
 
 

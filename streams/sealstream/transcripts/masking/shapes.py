@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from sealstream.transcripts.masking.cues import Cues
+
 Span = tuple[int, int]
 
 # A token is known by its prefix, which stays readable. Each rule is a text to look for first, then the pattern.
-_TOKENS = tuple(
-    (cue, re.compile(rb"CUE(?:(?<![A-Za-z0-9]CUE)|(?<=\\nCUE))".replace(b"CUE", re.escape(cue)) + rest))
+_TOKENS = {
+    cue: re.compile(rb"CUE(?:(?<![A-Za-z0-9]CUE)|(?<=\\nCUE))".replace(b"CUE", re.escape(cue)) + rest)
     for cue, rest in (
         (b"sk-", rb"(?:ant-|proj-|or-)?+([\w-]{20,}+)"),
         (b"sk_", rb"(?:live|test)_(\w{16,}+)"),
@@ -35,17 +37,18 @@ _TOKENS = tuple(
         ),
         (b"eyJ", rb"(?<![_-]eyJ)([\w-]{8,}+\.[\w-]{8,}+(?:\.[\w-]*+)?)"),
     )
-)
+}
 # Every token is a long word, and most text has none.
 _WORDS_AS_X = bytes(ord("x" if re.match(rb"[\w-]", bytes([byte])) else " ") for byte in range(256))
 _LONG_WORD = b"x" * 20
 is_prose = re.compile(rb"[a-z_/-]++").fullmatch  # as in `sk-fading-circle-container`
 
 # Telegram's and Discord's bot tokens start with the bot's number, the second in base64.
-_TOKENS += (
-    (b":AA", re.compile(rb":AA(?<=[0-9]{6}:AA)([\w-]{30,}+)")),
-    (b".", re.compile(rb"\.(?<=[A-Za-z0-9]{23}\.)(?=[\w.-]{0,44}[0-9])([\w-]{6}\.[\w-]{27,38}+)(?![\w-])")),
-)
+_TOKENS |= {
+    b":AA": re.compile(rb":AA(?<=[0-9]{6}:AA)([\w-]{30,}+)"),
+    b".": re.compile(rb"\.(?<=[A-Za-z0-9]{23}\.)(?=[\w.-]{0,44}[0-9])([\w-]{6}\.[\w-]{27,38}+)(?![\w-])"),
+}
+_PREFIXES = Cues(_TOKENS)
 _EMAIL = re.compile(r"(?<![\w.%+-])[\w.%+-]{1,64}+@(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}+(?![\w-])")
 _NO_EMAIL = re.compile(r"git@|[^@]++@[0-9]x\.").match  # a remote, or an image such as `logo@2x.png`
 
@@ -55,14 +58,13 @@ _LONG_KEY_TEXT = re.compile(rb"[A-Za-z0-9+/=]{24}")
 _KEY_CHARACTERS = 16_000
 
 
-def shaped_secrets(text: bytes) -> Iterator[Span]:
-    # On bytes, `find` is quicker than `in`, which first tries its operand as a number.
+def tokens(text: bytes) -> list[Span]:
+    spans: list[Span] = []
     if lines := _lines_with_long_words(text):
-        for cue, pattern in _TOKENS:
-            if lines.find(cue) >= 0 and pattern.search(lines):
-                yield from (match.span(1) for match in pattern.finditer(text) if not is_prose(match[1]))
-    if text.find(b"PRIVATE KEY") >= 0:
-        yield from _private_keys(text)
+        for cue in _PREFIXES.found_in(lines):
+            if _TOKENS[cue].search(lines):
+                spans += (match.span(1) for match in _TOKENS[cue].finditer(text) if not is_prose(match[1]))
+    return spans
 
 
 def email_addresses(text: str) -> Iterator[Span]:
@@ -78,7 +80,7 @@ def _lines_with_long_words(text: bytes) -> bytes:
     return b"\n".join(lines)
 
 
-def _private_keys(text: bytes) -> Iterator[Span]:
+def private_keys(text: bytes) -> Iterator[Span]:
     """The base64 next to a PEM mark. An edit may hold only one of the two marks."""
     marks = list(_KEY_MARK.finditer(text))
     for before, after in zip([None, *marks], [*marks, None], strict=True):
