@@ -74,11 +74,9 @@ class Corrections:
             self._forget(next(iter(self._by_text)))
 
     def covers(self, wording: Wording) -> bool:
-        return bool(self._by_text) and _key(wording) in self._by_text
+        return _key(wording) in self._by_text
 
     def apply(self, wording: Wording, belief: Belief) -> Belief:
-        if not self._by_text:
-            return belief
         if self.covers(wording):
             value, _ = self._by_text[_key(wording)]
             return Belief(value, belief.shares).settled(value, CORRECTED_CONFIDENCE, "this text was corrected")

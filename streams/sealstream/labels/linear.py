@@ -5,11 +5,14 @@ A row is packed into one large integer, with 32 bits for each class, so that one
 
 import functools
 import math
+import re
 import struct
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise, starmap
 from operator import add, mul
 from pathlib import Path
+
+import msgspec
 
 FOLDER = Path(__file__).with_name("models")
 BIAS = "(bias)"
@@ -20,19 +23,21 @@ Group = tuple[float, Collection[str]]
 """Features that are present, and the value that each of them has."""
 
 _STEPS = 1024  # a value is rounded to a whole number of these parts of 1
+_ROW = re.compile(r"^(?!# )([^\t\n]*)\t(.*)", re.MULTILINE)
+_decode_numbers = msgspec.json.Decoder(list[int]).decode
 
 
 class Linear:
     def __init__(self, table: str) -> None:
-        header, *rows = (line.split("\t", 1) for line in table.split("\n") if line and not line.startswith("# "))
-        self.classes = header[1].split("\t")
-        self.rows = dict(rows)
+        header, *rows = _ROW.findall(table)
+        self.classes: list[str] = header[1].split("\t")
+        self.rows: dict[str, str] = dict(rows)  # a row stays text until it is needed, as most never are
         self.axes = [_packed(weights) for feature, weights in rows if feature == AXIS]
         self._bias = _STEPS * _packed(self.rows[BIAS])
 
     def shares(self, groups: Iterable[Group], start: Sequence[int] = ()) -> dict[str, float]:
         """`start` is this model's part of `Together.sums`."""
-        return softmax(dict(zip(self.classes, self._scores(groups, start), strict=True)), WEIGHT_UNIT / _STEPS)
+        return dict(zip(self.classes, _softmax(self._scores(groups, start), WEIGHT_UNIT / _STEPS), strict=True))
 
     def score(self, groups: Iterable[Group]) -> float:
         """The sum for a model that has one column."""
@@ -49,7 +54,7 @@ class Linear:
     def strongest(self, features: Iterable[str], value: str, count: int) -> list[str]:
         """The features that speak most for a class."""
         column = self.classes.index(value)
-        weights = {each: int(row.split("\t", column + 1)[column]) for each in features if (row := self.rows.get(each))}
+        weights = {each: _numbers(self.rows[each])[column] for each in filter(self.rows.__contains__, features)}
         return [each for each in sorted(weights, key=weights.__getitem__, reverse=True)[:count] if weights[each] > 0]
 
 
@@ -60,11 +65,10 @@ class Together:
         starts = [0, *accumulate(len(model.classes) for model in models)]
         self._size = starts[-1]
         self._columns = dict(zip(models, starmap(slice, pairwise(starts)), strict=True))
-        self._shifts = [(model, 32 * columns.start) for model, columns in self._columns.items()]
+        self._tables = [(model.rows, "\t".join("0" * len(model.classes))) for model in models]
         self._known = frozenset[str]().union(*(model.rows for model in models))
-        self._axes = [
-            sum(model.axes[at] << shift for model, shift in self._shifts) for at in range(len(models[0].axes))
-        ]
+        shifted = ([axis << 32 * columns.start for axis in model.axes] for model, columns in self._columns.items())
+        self._axes = list(map(sum, zip(*shifted, strict=True)))
         self._row = functools.cache(self._row_of)
 
     def sums(self, groups: Iterable[Group], vector: Sequence[float]) -> dict[Linear, tuple[int, ...]]:
@@ -75,7 +79,7 @@ class Together:
         return {model: numbers[columns] for model, columns in self._columns.items()}
 
     def _row_of(self, feature: str) -> int:
-        return sum([_packed(row) << shift for model, shift in self._shifts if (row := model.rows.get(feature))])
+        return pack(_parse("\t".join([rows.get(feature, zeros) for rows, zeros in self._tables])))
 
 
 def path_of(taxonomy: str, dimension: str) -> Path:
@@ -88,10 +92,14 @@ def trained(taxonomy: str, dimension: str) -> Linear:
 
 
 def softmax(scores: Mapping[str, float], sharpness: float) -> dict[str, float]:
-    top = max(scores.values())
-    powers = {name: math.exp((score - top) * sharpness) for name, score in scores.items()}
-    total = sum(powers.values())
-    return {name: power / total for name, power in powers.items()}
+    return dict(zip(scores, _softmax(scores.values(), sharpness), strict=True))
+
+
+def _softmax(scores: Collection[float], sharpness: float) -> list[float]:
+    top = max(scores)
+    powers = [math.exp((score - top) * sharpness) for score in scores]
+    total = sum(powers)
+    return [power / total for power in powers]
 
 
 def pack(numbers: Sequence[int]) -> int:
@@ -111,6 +119,14 @@ def _sign_bits(size: int) -> int:
     return int.from_bytes(b"\0\0\0\x80" * size, "little")
 
 
+def _parse(row: str) -> list[int]:
+    """As JSON, which is several times as fast as `int` on each number."""
+    return _decode_numbers("[" + row.replace("\t", ",") + "]")
+
+
+_numbers = functools.cache(_parse)
+
+
 @functools.cache
 def _packed(row: str) -> int:
-    return pack(list(map(int, row.split("\t"))))
+    return pack(_parse(row))

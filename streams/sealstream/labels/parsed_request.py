@@ -76,7 +76,9 @@ def has_shape(text: str, shape: str) -> bool:
 
 
 def paths_in(text: str) -> list[str]:
-    likely = " ".join(filter(_MAY_BE_PATH.search, text.lower().replace("\\", "/").split()))
+    if not _MAY_BE_PATH.search(text := text.lower()):
+        return []
+    likely = " ".join(filter(_MAY_BE_PATH.search, text.replace("\\", "/").split()))
     return list(dict.fromkeys(_PATH.findall(likely)))
 
 

@@ -24,7 +24,7 @@ class Entry(msgspec.Struct, frozen=True):
     taxonomy: Taxonomy
     source: Rules
     policy: Policy
-    corrections: dict[str, Corrections]  # by dimension
+    corrections: dict[str, Corrections]  # by each dimension that has any
 
 
 class Catalogue:
@@ -71,5 +71,4 @@ class Catalogue:
     def _add(self, policy: Policy) -> None:
         taxonomy = policy.taxonomy
         source = Rules(taxonomy) if self._settings.mode == "rules" else Local(taxonomy, self._models)
-        corrections = {name: Corrections() for name in taxonomy.dimensions}
-        self._entries[taxonomy.name] = Entry(taxonomy, source, policy, corrections)
+        self._entries[taxonomy.name] = Entry(taxonomy, source, policy, {})

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from sealstream.chat.client import ChatClient
 from sealstream.errors import SettingsError
-from sealstream.labels.belief import Belief, Beliefs
+from sealstream.labels.belief import Belief, Beliefs, Corrections
 from sealstream.labels.parsed_request import Wording, wording_of
 from sealstream.labels.requests.asking import Answer, Shadow, ask
 from sealstream.labels.requests.catalogue import Catalogue, Entry
@@ -80,8 +80,9 @@ class Labeller:
         beliefs = entry.source.beliefs(wording, entry.taxonomy.dimensions)
         beliefs = entry.policy.weigh(wording, beliefs, entry.source.read)
         with self._lock:
-            corrected = {name for name, known in entry.corrections.items() if known.covers(wording)}
-            beliefs = {name: entry.corrections[name].apply(wording, belief) for name, belief in beliefs.items()}
+            for name, known in entry.corrections.items():
+                beliefs[name] = known.apply(wording, beliefs[name])
+            corrected = [name for name, known in entry.corrections.items() if known.covers(wording)]
         if entry.taxonomy.label in corrected:
             return _finish(entry, wording, beliefs, "correction")
         local = _finish(entry, wording, beliefs, source)
@@ -113,7 +114,7 @@ class Labeller:
             raise SettingsError(f"{correction.label!r} is not a class of {name}; choose from {', '.join(classes)}")
         wording = Wording(Request.checked(correction.text))
         with self._lock:
-            entry.corrections[name].add(wording, correction.label)
+            entry.corrections.setdefault(name, Corrections()).add(wording, correction.label)
 
     def close(self) -> None:
         """Wait a little for shadow calls, and drop the connections. Any later label is local."""

@@ -36,9 +36,10 @@ LIKENESS_WEIGHT_WITH_CUES = 0.2
 LIKENESS_WEIGHT_ALONE = 0.65
 
 
-def strangeness(words: list[str]) -> float:
+@functools.lru_cache(maxsize=8)
+def strangeness(features: Features) -> float:
     """From 0 for English to 1 for text in which a model's answer means nothing."""
-    spelled = [word for word in words if word.isalpha()]
+    spelled = list(filter(str.isalpha, features.words))
     if not spelled:
         return 0.0
     share = sum(map(_strangeness_of, spelled)) / len(spelled)
@@ -74,7 +75,7 @@ class Local(Rules):
         if self.taxonomy.name not in BUILT_IN:
             return {name: self._by_likeness(name, wording) for name in names}
         features, beliefs = features_of(wording), {}
-        doubt = strangeness(features.words)
+        doubt = strangeness(features)
         sums = _sums(tuple(self._in_use), features)
         for name in names:
             cues = self.cues[name]
@@ -89,15 +90,15 @@ class Local(Rules):
 
     def _by_training(self, name: str, features: Features, hits: list[Hit], sums: Sequence[int]) -> Belief:
         model = self._models[name]
-        belief = Belief.of(model.shares(cue_groups(hits), sums))
-        reasons = reasons_for(belief.value, hits)
+        shares = model.shares(cue_groups(hits), sums)
+        value = max(shares, key=shares.__getitem__)
+        reasons = reasons_for(value, hits)
         if name == self.taxonomy.label:
             words = features.subject_words
-            telling = [words[each] for each in model.strongest(words, belief.value, WORDS_LISTED)]
+            telling = [words[each] for each in model.strongest(words, value, WORDS_LISTED)]
             reasons += (f"local model: {' '.join(telling) or 'the wording as a whole'}",)
-        if belief.confidence > MOST_CONFIDENT:
-            return belief.settled(belief.value, MOST_CONFIDENT, *reasons)
-        return Belief(belief.value, belief.shares, reasons)
+        belief = Belief(value, shares, reasons)
+        return belief.settled(value, MOST_CONFIDENT) if shares[value] > MOST_CONFIDENT else belief
 
     def _by_likeness(self, name: str, wording: Wording) -> Belief:
         hits = self.cues[name].hits(wording)

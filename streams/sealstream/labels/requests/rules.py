@@ -76,21 +76,24 @@ class Cues:
         self._phrases = Phrases(cue for cue in self._owners if cue not in SHAPES)
         self._paths = {name: path_pattern(each.paths) for name, each in dimension.classes.items() if each.paths}
         self._class_of = functools.lru_cache(1024)(self._first_fitting)
+        self._hits_of = functools.cache(self._hits_for)
+        self._even = Belief.of(dict.fromkeys(dimension.classes, 1.0))
+        self._with_no_cue = self._even.settled(dimension.default, dimension.default_confidence, "no cue matched")
 
     def hits(self, wording: Wording, words: list[str] | None = None) -> list[Hit]:
         """Look in `words`, or else in all. A longer cue scores more, as does one that opens the request."""
         words = wording.words if words is None else words
-        opening = opening_of(words)
-        scores = {
-            cue: length * (OPENING_BONUS if start <= opening else 1)
-            for cue, (start, length) in self._phrases.find(words).items()
-        } | dict.fromkeys(filter(wording.has, self._shapes), 1.0)
-        hits = [
-            Hit(name, score * self._dimension.classes[name].weight, f'cue "{cue}"')
-            for cue, score in scores.items()
-            for name in self._owners[cue]
-        ]
-        return hits + self.path_hits(wording.paths) if self._paths else hits
+        hits: list[Hit] = []
+        for cue, (start, length) in self._phrases.find(words).items():
+            is_opening = start == 0 or (words[0] in _COURTESIES and start <= opening_of(words))
+            hits += self._hits_of(cue, length * OPENING_BONUS if is_opening else length)
+        for shape in filter(wording.has, self._shapes):
+            hits += self._hits_of(shape, 1)
+        return hits + self.path_hits(wording.paths) if self._paths and wording.paths else hits
+
+    def _hits_for(self, cue: str, score: float) -> list[Hit]:
+        classes = self._dimension.classes
+        return [Hit(name, score * classes[name].weight, f'cue "{cue}"') for name in self._owners[cue]]
 
     def path_hits(self, paths: list[str]) -> list[Hit]:
         """A path counts for the first class whose patterns it fits."""
@@ -100,14 +103,12 @@ class Cues:
         return next((name for name, fits in self._paths.items() if fits.match(path)), None)
 
     def belief(self, hits: list[Hit]) -> Belief:
-        classes, default = self._dimension.classes, self._dimension.default
-        even = Belief.of(dict.fromkeys(classes, 1.0))
         if not hits:
-            return even.settled(default, self._dimension.default_confidence, "no cue matched")
+            return self._with_no_cue
         scores = totals(hits)
         squares = Belief.of({name: score**2 for name, score in scores.items()})
         strength = min(0.95, 1 - 0.5 * 0.6 ** scores[squares.value])
-        return even.mixed(squares.shares, strength, *reasons_for(squares.value, hits))
+        return self._even.mixed(squares.shares, strength, *reasons_for(squares.value, hits))
 
 
 def totals(hits: list[Hit]) -> dict[str, float]:
@@ -118,7 +119,7 @@ def totals(hits: list[Hit]) -> dict[str, float]:
 
 
 def reasons_for(value: str, hits: list[Hit]) -> tuple[str, ...]:
-    return tuple(hit.reason for hit in hits if hit.value == value)[:REASONS_LISTED]
+    return tuple([hit.reason for hit in hits if hit.value == value][:REASONS_LISTED])
 
 
 class Rules:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from array import array
 
 from sealstream.labels.linear import FOLDER, pack, unpack
 from sealstream.text.words import STOP_WORDS
@@ -13,7 +14,7 @@ SIZE = 96
 
 Vector = list[float]
 
-_ZERO = ord("m")
+_SIGNED = bytes((byte - ord("m")) % 256 for byte in range(256))
 _LENGTH = 10_000  # of a packed vector, whose numbers are whole
 _ENDINGS = {"'s": "", "s": "", "ed": "e", "ing": "e", "es": "", "ly": "", "n't": ""}  # and what each may have replaced
 
@@ -33,9 +34,8 @@ def is_known(word: str) -> bool:
 def _packed(word: str) -> int:
     if word in STOP_WORDS or not (letters := _letters(word)):
         return 0
-    numbers = [level - _ZERO for level in letters.encode()]
-    scale = _LENGTH / math.hypot(*numbers)
-    return pack([int(number * scale) for number in numbers])
+    numbers = array("b", letters.encode().translate(_SIGNED)).tolist()
+    return pack(list(map(int, map((_LENGTH / math.hypot(*numbers)).__mul__, numbers))))
 
 
 def _letters(word: str) -> str:
