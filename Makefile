@@ -31,7 +31,7 @@ schemas: $(VENV)/.base
 clean:
 	rm -rf $(VENV)
 
-$(VENV)/.base: pyproject.toml constraints.txt native/Cargo.toml native/Cargo.lock native/src/lib.rs
+$(VENV)/.base: pyproject.toml constraints.txt native/Cargo.toml native/Cargo.lock $(wildcard native/src/*.rs)
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .

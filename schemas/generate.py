@@ -6,8 +6,7 @@ from typing import Any
 
 import msgspec
 
-from sealstream.client.labels import label_headers
-from sealstream.labels.records import LabelRecord, TokenUse
+from sealstream.labels.records import LabelRecord, TokenUse, label_headers
 from sealstream.model import limits
 from sealstream.model.atom import Atom
 from sealstream.model.codec import intent_headers

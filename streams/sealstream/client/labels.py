@@ -9,7 +9,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from sealstream.errors import BrokerError, InvalidRecord, StorageError
+from sealstream.errors import BrokerError, StorageError
 from sealstream.kafka.clients import broker_errors, open_producer
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.reading import Reader, Record
@@ -18,10 +18,11 @@ from sealstream.labels.records import (
     IntentLabel,
     LabelRecord,
     corrected,
-    decode_label_record,
     encode_label_record,
     intent_label_id,
-    type_of,
+    label_headers,
+    label_key,
+    label_record_in,
 )
 
 _SEND_SECONDS = 30
@@ -29,23 +30,6 @@ _POLL_SECONDS = 0.05
 _FRESH_SECONDS = 0.5  # so that a long list of intents does not cost a round trip each
 
 _log = logging.getLogger(__name__)
-
-
-def label_key(record: LabelRecord) -> bytes:
-    """A correction has the key of the label that it corrects, so it follows that label in one partition."""
-    return (record.label_id if isinstance(record, CorrectionRecord) else record.id).encode()
-
-
-def label_headers(record: LabelRecord) -> list[tuple[str, bytes]]:
-    """The headers that make the record a CloudEvent, as for intents."""
-    return [
-        ("ce_specversion", b"1.0"),
-        ("ce_id", record.id.encode()),
-        ("ce_type", f"sealstream.{type_of(record)}.v{record.version}".encode()),
-        ("ce_source", b"/sealstream"),
-        ("ce_time", record.time.encode()),
-        ("content-type", b"application/json"),
-    ]
 
 
 def send_labels(connection: Connection, records: Iterable[LabelRecord]) -> None:
@@ -60,12 +44,7 @@ def send_labels(connection: Connection, records: Iterable[LabelRecord]) -> None:
 
 
 def label_record_of(record: Record) -> LabelRecord | None:
-    """None, with a warning, for a damaged record: one stray write must not make the topic unreadable."""
-    try:
-        return decode_label_record(record.value or b"", record.place)
-    except InvalidRecord as error:
-        _log.warning("%s", error)
-        return None
+    return label_record_in(record.value or b"", record.place)
 
 
 class LabelFeed:
@@ -126,8 +105,6 @@ class IntentLabels:
 
 _LABELLER_SECONDS = 1.0  # how far behind the sealer the labeller may be
 _READING_SECONDS = 2.0
-
-_log = logging.getLogger(__name__)
 
 
 class TimelyLabels:

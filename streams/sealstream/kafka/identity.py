@@ -9,6 +9,7 @@ from sealstream.kafka.connection import Connection
 from sealstream.kafka.journal import decoded
 from sealstream.kafka.lanes import LaneId
 from sealstream.kafka.reading import Reader
+from sealstream.kafka.topics import allows
 from sealstream.kafka.topics_guard import OPTIONAL_SETTINGS, SETTINGS
 from sealstream.model.excerpt import is_original
 from sealstream.model.journal import AtomExcerpt, EntryExcerpt, Ruling, RunEvents, topic_of
@@ -22,6 +23,7 @@ class Shapes(NamedTuple):
 
     ids: dict[str, str]
     partitions: dict[str, int]
+    may_write_summaries: bool
 
 
 def read_shapes(admin: KafkaAdminClient, connection: Connection) -> Shapes:
@@ -32,6 +34,7 @@ def read_shapes(admin: KafkaAdminClient, connection: Connection) -> Shapes:
     return Shapes(
         {name: str(topic["topic_id"]) for name, topic in topics.items() if topic.get("topic_id")},
         {name: len(topic["partitions"]) for name, topic in topics.items()},
+        "summaries" in topics and allows(topics["summaries"], "WRITE"),
     )
 
 

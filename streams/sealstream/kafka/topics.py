@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 from kafka import KafkaAdminClient
@@ -129,8 +130,12 @@ def usable_partitions(admin: KafkaAdminClient, connection: Connection, name: str
     """An optional topic's partition count, or 0 if it is missing or this login may not READ or WRITE it, as asked."""
     with broker_errors(f"describe {connection.topic(name)}"):
         (topic,) = retrying(lambda: admin.describe_topics([connection.topic(name)]))
-    # A broker that does not report the rights gets the benefit of the doubt.
-    return len(topic["partitions"]) if operation in (topic.get("authorized_operations") or [operation]) else 0
+    return len(topic["partitions"]) if allows(topic, operation) else 0
+
+
+def allows(described: dict[str, Any], operation: str) -> bool:
+    """A broker that does not report the rights gets the benefit of the doubt."""
+    return operation in (described.get("authorized_operations") or [operation])
 
 
 def check_topics(connection: Connection) -> dict[str, int]:

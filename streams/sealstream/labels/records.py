@@ -6,6 +6,7 @@ record was made, and `event_time` is when the labelled thing happened, if its lo
 
 import hashlib
 import json
+import logging
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, get_args
@@ -29,6 +30,7 @@ TitleSource = Literal["commit", "goal", "plan", "summary", "request", "paths", "
 INTENT_TAXONOMY = "intent"
 
 _compact_json = json.JSONEncoder(separators=(",", ":")).encode
+_log = logging.getLogger(__name__)
 
 
 class _Record(Struct, frozen=True, kw_only=True, tag_field="type"):
@@ -169,6 +171,32 @@ def decode_label_record(data: bytes, place: str = "the labels") -> LabelRecord:
         return decode_json(_records, data, "a label record")
     except InvalidRecord as error:
         raise InvalidRecord(f"{place}: {error}") from None
+
+
+def label_record_in(data: bytes, place: str) -> LabelRecord | None:
+    """None, with a warning, for a damaged record: one stray write must not make the topic unreadable."""
+    try:
+        return decode_label_record(data, place)
+    except InvalidRecord as error:
+        _log.warning("%s", error)
+        return None
+
+
+def label_key(record: LabelRecord) -> bytes:
+    """A correction has the key of the label that it corrects, so it follows that label in one partition."""
+    return (record.label_id if isinstance(record, CorrectionRecord) else record.id).encode()
+
+
+def label_headers(record: LabelRecord) -> list[tuple[str, bytes]]:
+    """The headers that make the record a CloudEvent, as for intents."""
+    return [
+        ("ce_specversion", b"1.0"),
+        ("ce_id", record.id.encode()),
+        ("ce_type", f"sealstream.{type_of(record)}.v{record.version}".encode()),
+        ("ce_source", b"/sealstream"),
+        ("ce_time", record.time.encode()),
+        ("content-type", b"application/json"),
+    ]
 
 
 def taxonomy_of(record: LabelRecord) -> str:

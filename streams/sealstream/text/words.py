@@ -11,7 +11,7 @@ _LONGEST_WORD = 30
 # A path stays whole, so that `test_fix.py` is no cue. Scripts written without spaces give a word for each character.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(
-    rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:[./][^\W{_UNSPACED}]+|'[a-z]+|\+\+|(?<=\b[cf])#)*|[?!.,:;+*=%$]", re.IGNORECASE
+    rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:[./][^\W{_UNSPACED}]+|'(?i:[a-z]+)|\+\+|(?<=\b[cf])#)*|[?!.,:;+*=%$]"
 )
 name_parts = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\x00-\x7f]{2,4}").findall
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")

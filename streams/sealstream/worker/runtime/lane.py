@@ -120,7 +120,7 @@ class Lane:
 
     def partition_for(self, topic: str, key: bytes) -> int:
         """Where Java's client would put this key."""
-        return _hash_of(key) % self.partition_count(topic)
+        return hash_of(key) % self.partition_count(topic)
 
     async def open(self, stage: str) -> None:
         """The position keeps the id of an output that was made anew, until a repair has dealt with that."""
@@ -226,5 +226,5 @@ def _append(batch: BatchBuilder, output: Output) -> bool:
 
 
 @functools.lru_cache(maxsize=16_384)  # murmur2 is pure Python; aiokafka's spares the process a second client library
-def _hash_of(key: bytes) -> int:
+def hash_of(key: bytes) -> int:
     return int(murmur2(key)) & 0x7FFFFFFF

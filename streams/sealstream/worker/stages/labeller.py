@@ -16,19 +16,16 @@ from typing import TypeGuard
 
 from msgspec.structs import replace
 
-from sealstream.client.labels import LabelFeed, label_headers, label_key
 from sealstream.fold.outcomes import Outcome, Sealed, Settled
 from sealstream.fold.tally import Account, Stopped
-from sealstream.kafka.clients import open_admin
-from sealstream.kafka.connection import Connection
-from sealstream.kafka.reading import Reader
-from sealstream.kafka.topics import usable_partitions
 from sealstream.labels.outcome_labeller import Job, Keep, OutcomeLabeller
-from sealstream.labels.records import CorrectionRecord, LabelRecord, TokenUse, encode_label_record
+from sealstream.labels.records import LabelRecord, TokenUse, encode_label_record, label_headers, label_key
 from sealstream.labels.requests.settings import LabelSettings
 from sealstream.trust.keys import Key
 from sealstream.worker.runtime.lane import Lane, Output, Stage
+from sealstream.worker.runtime.logs import Logs
 from sealstream.worker.runtime.settings import WorkerSettings
+from sealstream.worker.stages.corrections import CorrectionFeed
 from sealstream.worker.stages.folding import FoldingStage
 from sealstream.worker.stages.summaries import Summariser
 
@@ -44,13 +41,13 @@ _LOCAL_JOBS_AT_ONCE = 64  # so that the hand-over between threads is paid for se
 
 
 class LabellerPool:
-    def __init__(self, connection: Connection, settings: LabelSettings, *, labels_requests: bool = True) -> None:
+    def __init__(self, feed: CorrectionFeed, settings: LabelSettings, *, labels_requests: bool = True) -> None:
         self._labels_requests = labels_requests
         waits_for_model = settings.chat is not None and settings.mode in ("llm", "hybrid")
         self._chosen = OutcomeLabeller(settings)
         self._local = OutcomeLabeller(replace(settings, mode="local")) if waits_for_model else self._chosen
         self._threads = ThreadPoolExecutor(settings.chat.concurrency if settings.chat and waits_for_model else 1)
-        self._feed = LabelFeed(Reader(connection))
+        self._feed = feed
         self._lesson: asyncio.Task[None] | None = None
         self._failures = 0
         self._resting_until = 0.0
@@ -63,7 +60,7 @@ class LabellerPool:
         if self._lesson is None or self._lesson.done():
             if self._lesson:
                 self._lesson.result()
-            self._lesson = asyncio.create_task(asyncio.to_thread(self._read_corrections))
+            self._lesson = asyncio.create_task(self._read_corrections())
         await asyncio.wait([self._lesson], timeout=patience)
 
     async def label(self, outcomes: Sequence[Sealed | Settled], keep: Keep) -> AsyncIterator[LabelRecord]:
@@ -85,10 +82,10 @@ class LabellerPool:
             for chunk in chunks:
                 chunk.cancel()
 
-    def _read_corrections(self) -> None:
-        corrections = [record for record in self._feed.read(b'"correction"') if isinstance(record, CorrectionRecord)]
-        for labeller in {self._chosen, self._local}:
-            labeller.learn(corrections)
+    async def _read_corrections(self) -> None:
+        if corrections := await self._feed.read():
+            for labeller in {self._chosen, self._local}:
+                await asyncio.to_thread(labeller.learn, corrections)
 
     def _run(self, chosen: Job, local: Job, deadline: float, keep: Keep) -> LabelRecord:
         def watch(report: LabelRecord) -> None:
@@ -106,18 +103,11 @@ class LabellerPool:
             self._resting_until = time.monotonic() + REST_SECONDS
 
 
-def labeller_maker(settings: WorkerSettings) -> Callable[[Lane], Stage]:
+def labeller_maker(settings: WorkerSettings, logs: Logs, summary_partitions: int) -> Callable[[Lane], Stage]:
     key = Key.load(settings.sealing_key) if settings.sealing_key else None
-    with open_admin(settings.connection) as admin:
-        partitions = usable_partitions(admin, settings.connection, "summaries", "WRITE")
-    if not partitions:
-        _log.warning(
-            "no summaries are published, as %s is missing or this login may not write to it; "
-            "run `sealstream topics create`, allow Write on it, and start the worker again",
-            settings.connection.topic("summaries"),
-        )
-    pool = LabellerPool(settings.connection, settings.labelling, labels_requests=settings.label_requests)
-    return functools.partial(LabellerStage, pool, partitions, key)
+    feed = CorrectionFeed(logs, settings.connection.topic("labels"))
+    pool = LabellerPool(feed, settings.labelling, labels_requests=settings.label_requests)
+    return functools.partial(LabellerStage, pool, summary_partitions, key)
 
 
 class LabellerStage(FoldingStage):

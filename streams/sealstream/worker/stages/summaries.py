@@ -10,7 +10,6 @@ from aiokafka import TopicPartition
 
 from sealstream.errors import InvalidRecord
 from sealstream.fold.tally import Account, Stopped
-from sealstream.kafka.reading import partition_of
 from sealstream.labels.intents.label import label_intent
 from sealstream.labels.records import IntentLabel, LabelRecord, decode_label_record, intent_label_id
 from sealstream.model.atom import Atom, verify_id
@@ -20,7 +19,7 @@ from sealstream.summaries.records import PAYLOAD_TYPE, SummaryRecord, encode_sum
 from sealstream.trust.dsse import sign_header
 from sealstream.trust.keys import Key
 from sealstream.worker.runtime.clients import place_of
-from sealstream.worker.runtime.lane import Lane, Output
+from sealstream.worker.runtime.lane import Lane, Output, hash_of
 
 _FIRST_LOOK_BACK = 256
 
@@ -59,7 +58,7 @@ class Summariser:
         key, body, headers = record.run.key, encode_summary(record), summary_headers(record)
         if self._key:
             headers.append(sign_header(body, self._key, PAYLOAD_TYPE))
-        return Output("summaries", partition_of(key, self._partitions), key, body, headers)
+        return Output("summaries", hash_of(key) % self._partitions, key, body, headers)
 
     async def _atoms(self, accounts: list[Account]) -> dict[str, Atom]:
         """The journal has only excerpts. The intake has checked the signatures, so a right id is proof enough."""

@@ -12,8 +12,9 @@ class Orders(Struct, frozen=True):
 
     settings: WorkerSettings
     log_level: int
-    journal_partitions: int = 0
     topic_ids: dict[str, str] = {}
+    journal_partitions: int = 0
+    summary_partitions: int = 0  # or 0, if no summaries can be published
 
 
 class Health(Struct, frozen=True):

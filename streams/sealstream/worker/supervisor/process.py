@@ -119,7 +119,7 @@ class _Process(logging.Handler):
             from sealstream.worker.stages.labeller import labeller_maker
 
             os.nice(_LABELLER_NICENESS)
-            makers["journal"] = labeller_maker(settings)
+            makers["journal"] = labeller_maker(settings, logs, self._orders.summary_partitions)
         return makers
 
     async def _watch(self, app: App) -> None:

@@ -1,4 +1,4 @@
-"""Notices a topic that is deleted, made anew or given partitions while a worker runs.
+"""Notices a topic that is deleted, made anew or given partitions while a worker runs, and new rights to summaries.
 
 The processes' client library fetches by name, and knows nothing of topic ids. So a process is told the ids at its
 start, and is ended when they change. What it commits until then bears the old id, and so is read again.
