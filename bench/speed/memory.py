@@ -32,7 +32,7 @@ def _bytes_a_record(journal):
     for start in range(0, 3 * quarter, quarter):
         for record in journal[start : start + quarter]:
             fold.apply(decode_journal(record))
-        snapshots.save(fold, start + quarter)
+        dict(snapshots.save(fold, start + quarter))
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     return (sizes[2] - sizes[0]) / (2 * quarter)

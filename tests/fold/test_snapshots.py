@@ -17,8 +17,8 @@ def reading(state, stage="sealer"):
 
 def test_only_changed_runs_are_written():
     bench, store = Bench().feed(edits_at("a", [0]).records, edits_at("b", [0]).records), Snapshots("sealer")
-    assert len(store.save(bench.fold, 1)) == 3
-    assert len(store.save(bench.feed(Script("c").edit(0)).fold, 2)) == 2
+    assert len(dict(store.save(bench.fold, 1))) == 3
+    assert len(dict(store.save(bench.feed(Script("c").edit(0)).fold, 2))) == 2
 
 
 def test_a_large_run_is_chunked_and_its_spare_chunks_are_deleted(monkeypatch):
@@ -75,9 +75,9 @@ def test_a_run_packed_under_other_settings_is_due_by_those_in_force(restarts):
 def test_an_open_run_at_rest_is_packed_and_goes_on_as_before():
     script, bench, store = Script(), Bench(), Snapshots("sealer")
     bench.feed(script.edit(0))
-    store.save(bench.fold, 1)
+    dict(store.save(bench.fold, 1))
     assert bench.fold.open_runs[script.id] is bench.fold.open_runs[script.id]
-    store.save(bench.fold, 2)
+    dict(store.save(bench.fold, 2))
     assert bench.fold.open_runs[script.id] is not bench.fold.open_runs[script.id]
     assert bench.feed(script.edit(1), script.end()).spans == [(0, 1)]
 

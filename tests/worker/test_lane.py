@@ -9,7 +9,7 @@ from sealstream.worker.runtime.lane import Output, batches_of
 def test_outputs_keep_their_order_in_batches_and_one_larger_than_a_batch_goes_alone():
     async def batched(outputs):
         producer = AIOKafkaProducer(max_batch_size=1_000)
-        batches = batches_of(producer, outputs)
+        batches = list(batches_of(producer, outputs))
         await producer.stop()
         return [
             (topic, [record.key for record in MemoryRecords(bytes(batch._build())).next_batch()])
@@ -20,7 +20,7 @@ def test_outputs_keep_their_order_in_batches_and_one_larger_than_a_batch_goes_al
     outputs = [Output(topic, 0, b"%d" % number, bytes(size)) for number, (topic, size) in enumerate(sizes)]
     assert asyncio.run(batched(outputs)) == [
         ("state", [b"0", b"2"]),
-        ("intents", [b"1", b"5"]),
         ("state", [b"3"]),
+        ("intents", [b"1", b"5"]),
         ("state", [b"4"]),
     ]

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from itertools import count, takewhile
 
+import lz4.block
 import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -50,18 +51,22 @@ class Snapshots:
     def __init__(self, stage: str) -> None:
         self._prefix = f"{stage}/".encode()
         self._head_key = self._prefix + b"head"
-        self._values: dict[bytes, bytes] = {}
+        self._head: bytes | None = None
+        self._chunks: dict[bytes, bytes] = {}
         self._checksums: dict[bytes, int] = {}
         self._checksum = 0
         self._stale: set[bytes] = set()
         self.damaged = False
 
     def read(self, key: bytes | None, value: bytes | None) -> None:
-        if key and key.startswith(self._prefix):
+        if key == self._head_key:
+            self._head = value
+        elif key and key.startswith(self._prefix):
+            self._note(key, value or None)
             if value:
-                self._values[key] = value
+                self._chunks[key] = lz4.block.compress(value)  # all are held until the checksum is known
             else:
-                self._values.pop(key, None)
+                self._chunks.pop(key, None)
 
     def leave_out(self, checksum: int) -> None:
         """Count chunks that will not be read, by the sum of their `checksum_of`. Such a fold must not be saved."""
@@ -74,10 +79,8 @@ class Snapshots:
     def restore(self, *, keep_log: bool = False, keep_tally: bool = False) -> tuple[Fold, int] | None:
         """The fold, and the journal offset that it has yet to read. None means: fold the journal from its start."""
         head = self._read_head()
-        for key, value in self._values.items():
-            self._note(key, value)
         if head is None or head.checksum != self._checksum:
-            self.damaged = head is not None or bool(self._values)
+            self.damaged = head is not None or bool(self._chunks)
             self.discard()
             return None
         if head.newest_rules > FOLD_RULES:
@@ -85,30 +88,37 @@ class Snapshots:
         settings = head.settings.checked(_PLACE)
         fold = Fold(settings, keep_log=keep_log, keep_tally=keep_tally, now=head.now, ledger=head.ledger)
         fold.newest_rules = head.newest_rules
-        fold.restore(map(self._read_run, [key for key in self._values if key.endswith(_FIRST_CHUNK)]))
+        fold.restore(map(self._read_run, [key for key in self._chunks if key.endswith(_FIRST_CHUNK)]))
         return fold, head.offset
 
     def discard(self) -> None:
         """Disregard what was read. The next `save` deletes whatever it does not replace."""
-        self._stale |= (self._values.keys() | self._checksums.keys()) - {self._head_key}
-        self._values, self._checksums, self._checksum = {}, {}, 0
+        self._stale |= self._checksums.keys()
+        self._head, self._chunks, self._checksums, self._checksum = None, {}, {}, 0
 
-    def save(self, fold: Fold, offset: int) -> list[StateRecord]:
-        """The records to write, with the head last, for what has changed. `offset` is the next to fold."""
-        records: dict[bytes, bytes | None] = dict.fromkeys(self._stale)
-        self._stale = set()
+    def save(self, fold: Fold, offset: int) -> Iterator[StateRecord]:
+        """The records to write, with the head last, for what has changed. `offset` is the next to fold.
+
+        They are made as they are taken, since all at once would double the memory. Take all before the fold moves on.
+        """
         for run in fold.dropped_runs():
-            records.update(dict.fromkeys(takewhile(self._checksums.__contains__, _chunk_keys(self._stem(run)))))
+            yield from self._replace(run, b"")
         for packed in fold.changed_runs():
-            stem, data = self._stem(packed.run), _encode(packed)
-            records.update(dict.fromkeys(takewhile(self._checksums.__contains__, _chunk_keys(stem))))
-            for key, start in zip(_chunk_keys(stem), range(0, len(data), CHUNK_BYTES), strict=False):
-                records[key] = _CHUNK_VERSION + data[start : start + CHUNK_BYTES]
-        for key, value in records.items():
-            self._note(key, value)
+            yield from self._replace(packed.run, _encode(packed))
+        stale, self._stale = self._stale, set()
+        yield from ((key, None) for key in stale if key not in self._checksums)
         settings, rules = StoredSettings(*astuple(fold.settings)), max(fold.newest_rules, fold.settings.rules_in_effect)
         head = _Head(offset, fold.now, settings, fold.ledger, self._checksum, rules)
-        return [*records.items(), (self._head_key, (b"\2" if rules > 1 else b"\1") + _encode(head))]
+        yield self._head_key, (b"\2" if rules > 1 else b"\1") + _encode(head)
+
+    def _replace(self, run: RunId, data: bytes) -> Iterator[StateRecord]:
+        """The run's new chunks, and a deletion for each old one beyond them."""
+        for key, start in zip(_chunk_keys(self._stem(run)), count(0, CHUNK_BYTES)):
+            value = _CHUNK_VERSION + data[start : start + CHUNK_BYTES] if start < len(data) else None
+            if value is None and key not in self._checksums:
+                return
+            self._note(key, value)
+            yield key, value
 
     def _stem(self, run: RunId) -> bytes:
         return self._prefix + hashlib.sha256(_encode(run)).hexdigest()[:32].encode()
@@ -120,8 +130,7 @@ class Snapshots:
             self._checksum += self._checksums[key]
 
     def _read_head(self) -> _Head | None:
-        value = self._values.pop(self._head_key, None)
-        if value is None:
+        if not (value := self._head):
             return None
         if VERSION < value[0] < _FIRST_PRINTABLE:
             raise needs_upgrade(_PLACE, "snapshots", value[0])
@@ -131,8 +140,8 @@ class Snapshots:
             return None
 
     def _read_run(self, first_key: bytes) -> PackedRun:
-        keys = takewhile(self._values.__contains__, _chunk_keys(first_key.removesuffix(_FIRST_CHUNK)))
-        return PackedRun.decoded(b"".join(self._values.pop(key)[1:] for key in keys))
+        keys = takewhile(self._chunks.__contains__, _chunk_keys(first_key.removesuffix(_FIRST_CHUNK)))
+        return PackedRun.decoded(b"".join(lz4.block.decompress(self._chunks.pop(key))[1:] for key in keys))
 
 
 def checksum_of(key: bytes, value: bytes) -> int:

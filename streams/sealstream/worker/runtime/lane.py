@@ -16,7 +16,7 @@ import asyncio
 import functools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -208,17 +208,18 @@ class Lane:
         self._committed_at = time.monotonic()
 
 
-def batches_of(producer: AIOKafkaProducer, outputs: list[Output]) -> list[tuple[str, int, BatchBuilder]]:
-    """Each partition's outputs in order. Sending whole batches spares each record a future."""
-    batches, filling = [], dict[tuple[str, int], BatchBuilder]()
+def batches_of(producer: AIOKafkaProducer, outputs: list[Output]) -> Iterator[tuple[str, int, BatchBuilder]]:
+    """Each partition's outputs in order, a batch as soon as it is full. Whole batches spare each record a future."""
+    filling: dict[tuple[str, int], BatchBuilder] = {}
     for output in outputs:
         place = output.topic, output.partition
-        if place not in filling or not _append(filling[place], output):
+        if place in filling and not _append(filling[place], output):
+            yield *place, filling.pop(place)
+        if place not in filling:
             filling[place] = producer.create_batch()
-            batches.append((*place, filling[place]))
             if not _append(filling[place], output):
                 raise RuntimeError(f"aiokafka refused the first record of a batch for {output.topic}")
-    return batches
+    yield from ((*place, batch) for place, batch in filling.items())
 
 
 def _append(batch: BatchBuilder, output: Output) -> bool:

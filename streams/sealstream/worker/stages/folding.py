@@ -8,7 +8,8 @@ import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from sealstream.errors import StorageError
@@ -154,22 +155,22 @@ class FoldingStage(ABC):
     async def _commit_all(self) -> None:
         """Snapshots too large for one transaction take several. A crash between those only fails their checksum."""
         outputs = await self._pending_outputs()
-        parts = _in_parts(outputs + self._snapshots_if_due())
+        parts = _in_parts(chain(outputs, self._snapshots_if_due()))
         if self._next_offset > self.lane.position.offset:
             await self.lane.commit(next(parts, []), Position(self._next_offset))
         for part in parts:
             await self.lane.commit(part, self.lane.position)
 
-    def _snapshots_if_due(self) -> list[Output]:
+    def _snapshots_if_due(self) -> Iterator[Output]:
         """With no run open there may be no later commit, so then only the cost can put them off."""
         started = time.monotonic()
         pause = max(self._save_seconds * _WORK_PER_SNAPSHOT, _SNAPSHOT_SECONDS if self.fold.open_runs else 0)
         if self._next_offset == self._saved_offset or started - self._saved_at < pause:
-            return []
-        records = self._snapshots.save(self.fold, self._next_offset)
+            return
+        for key, value in self._snapshots.save(self.fold, self._next_offset):
+            yield Output("state", self.lane.source.partition, key, value)
         self._saved_offset, self._saved_at = self._next_offset, time.monotonic()
         self._save_seconds = self._saved_at - started
-        return [Output("state", self.lane.source.partition, key, value) for key, value in records]
 
     def _note_recovery(self) -> None:
         if self._recovering_since is not None and self._next_offset >= self.lane.position.offset:
@@ -192,7 +193,7 @@ def _size_of(outcome: Outcome) -> int:
     return len(encode_json(outcome.intent)) if isinstance(outcome, Sealed | Account) else 0
 
 
-def _in_parts(outputs: list[Output]) -> Iterator[list[Output]]:
+def _in_parts(outputs: Iterable[Output]) -> Iterator[list[Output]]:
     """Only snapshots are put off to a later part, since all else must commit with the position."""
     part: list[Output] = []
     size = 0
