@@ -46,7 +46,7 @@ def written(taxonomy: str, split: str) -> list[Example]:
     return examples
 
 
-def questions(taxonomy: str) -> list[Example]:
+def questions(taxonomy: str, split: str) -> list[Example]:
     """The model-written first messages. One that has a place for pasted text is given twice, with different texts."""
     pasted, chance = list(_lines(HERE / "train" / "pasted.txt")), random.Random(0)
 
@@ -56,7 +56,7 @@ def questions(taxonomy: str) -> list[Example]:
         return chance.choice(["\n```\n{}\n```\n", "\n\n{}\n\n", "\n{}\n"]).format(text)
 
     examples = []
-    for (search, action), line in _lines(HERE / "train" / "questions.txt"):
+    for (search, action), line in _lines(HERE / split / "questions.txt"):
         classes = _classes(taxonomy, search, action)
         if taxonomy == "routing" and ("<code>" in line or "<error>" in line or action in ("implement", "fix", "test")):
             classes = {"label": "CODING"}

@@ -10,7 +10,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from bench.requests.examples import PUBLIC, Example, public, real, written
+from bench.requests.examples import PUBLIC, Example, public, questions, real, written
 from bench.requests.real import real_prompts
 from sealstream.labels.parsed_request import wording_of
 from sealstream.labels.requests.engine import Labeller
@@ -108,7 +108,8 @@ def print_latency(labeller: Labeller, taxonomy: str, examples: list[Example]) ->
 
 
 def _examples(taxonomy: str, split: str) -> list[Example]:
-    return written(taxonomy, split) + (public(taxonomy, split) if PUBLIC.is_dir() else [])
+    first_messages = {example.family: example for example in questions(taxonomy, split)}  # each line counts once
+    return [*written(taxonomy, split), *first_messages.values(), *(public(taxonomy, split) if PUBLIC.is_dir() else [])]
 
 
 def _key(example: Example) -> tuple[str, ...]:

@@ -41,7 +41,8 @@ def main() -> None:
 
 
 def train(taxonomy: str, prompts: list[Prompt]) -> None:
-    examples = written(taxonomy, "train") + public(taxonomy, "train") + questions(taxonomy) + real(taxonomy, prompts)
+    examples = written(taxonomy, "train") + public(taxonomy, "train")
+    examples += questions(taxonomy, "train") + real(taxonomy, prompts)
     read = [(example, Features(Wording(example.request))) for example in examples]
     for name, dimension in built_in(taxonomy).dimensions.items():
         if not dimension.weight:
