@@ -33,6 +33,7 @@ from sealstream.worker.runtime.logs import Logs
 TRANSACTION_SECONDS = 10
 
 _REST_SECONDS = 0.015  # the broker refuses a transaction until it has finished the last, and a retry costs more
+_TURN_SECONDS = 0.002
 _OFFSET_SECONDS = 0.5  # the offset costs two round trips of a commit's five
 _RECORD_OVERHEAD = 250  # about what Python adds to each record, so that tiny records count too
 
@@ -84,7 +85,7 @@ class Lane:
         self._drained = drained
         self._inbox: list[Record] = []
         self._in_hand = self._in_hand_bytes = self._batches_received = 0
-        self._committed_at = self._offset_sent_at = -math.inf
+        self._committed_at = self._offset_sent_at = self._turn_ends_at = -math.inf
         self._owes_offset = False
         self._woken = asyncio.Event()
         self._producer = AIOKafkaProducer(
@@ -177,6 +178,12 @@ class Lane:
         records, self._inbox = self._inbox, []
         self._in_hand, self._in_hand_bytes, self.busy_since = len(records), self.buffered_bytes, time.monotonic()
         return records
+
+    async def give_way(self) -> None:
+        """Call it often in long work. A commit needs many turns of the event loop, and times out if those are slow."""
+        if time.monotonic() > self._turn_ends_at:
+            await asyncio.sleep(0)
+            self._turn_ends_at = time.monotonic() + _TURN_SECONDS
 
     async def commit(self, outputs: Sequence[Output], position: Position) -> None:
         """A position with no outputs can wait: reading those records again would publish nothing."""

@@ -100,7 +100,7 @@ def _natively(
         result = bytearray(2 * len(batch) + 100)
         start = byref(c_char.from_buffer(result))
         if size := NATIVE_CUT(decoder is _atom_cuts, partition, batch, len(batch), start, len(result)):
-            return decoder.decode(result[:size])
+            return decoder.decode(memoryview(result)[:size])
     return [None] * len(records)
 
 

@@ -27,7 +27,6 @@ from sealstream.worker.runtime.lane import Lane, Output
 _OUTCOME_BYTES_A_COMMIT = 8_000_000
 _LEAST_OUTCOME_BYTES = 16_000  # which makes at most 500 outcomes a commit
 _SNAPSHOT_BYTES_A_COMMIT = 48_000_000
-_RECORDS_A_TURN = 50  # before other lanes' commits get the event loop
 _SNAPSHOT_SECONDS = 10
 _WORK_PER_SNAPSHOT = 15  # snapshots take at most one part in this many of the time, however large the runs
 
@@ -93,11 +92,10 @@ class FoldingStage(ABC):
             records = await self.lane.take()
             if records and not self.has_settings:
                 self.fold.settings, self.has_settings = await self._first_settings(), True
-            for count, record in enumerate(records, 1):
+            for record in records:
                 for unpublished in self._fold(record):
                     await self._add(unpublished)
-                if count % _RECORDS_A_TURN == 0:
-                    await asyncio.sleep(0)
+                await self.lane.give_way()
             await self._commit_all()
             metrics.RECORDS.labels(self.name).inc(len(records))
             self._note_recovery()

@@ -145,7 +145,7 @@ def _encoded(run: RunId, events: list[Raw], may_own: bool) -> list[bytes]:
     return _encoded(run, events[:half], may_own) + _encoded(run, events[half:], may_own)
 
 
-_RECORDS_A_TURN = 200  # before other lanes' commits get the event loop
+_RECORDS_AT_ONCE = 100  # enough to share the cost of a native call
 
 _log = logging.getLogger(__name__)
 
@@ -188,10 +188,9 @@ class Intake:
     async def _pass_on(self, records: list[Record]) -> None:
         lane = self._lane
         admission = Admission(lane.source.partition, self._trust.current() if self._trust else None)
-        for start in range(0, len(records), _RECORDS_A_TURN):
-            if start:
-                await asyncio.sleep(0)
-            self._admit(admission, records[start : start + _RECORDS_A_TURN])
+        for start in range(0, len(records), _RECORDS_AT_ONCE):
+            self._admit(admission, records[start : start + _RECORDS_AT_ONCE])
+            await lane.give_way()
         before, refused = lane.position, sorted(admission.refused, key=lambda each: each.record.offset)
         await lane.commit(
             [Output("journal", lane.partition_for("journal", key), key, value) for key, value in admission.packs()]
