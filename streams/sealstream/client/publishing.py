@@ -1,6 +1,5 @@
 """Sends the records that were read from files, so that each run goes on from where it stands."""
 
-import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
@@ -141,8 +140,10 @@ class Publisher:
             elif isinstance(record, UnsignedAtom):
                 atoms.append(record)
             elif isinstance(record, Message | ToolCall) and record.seq is not None:
-                with self._reporting(place):
+                try:
                     yield Step(record, atoms), place
+                except InvalidRecord as error:
+                    self._report(Problem(place, str(error)))
                 atoms = []
             else:
                 yield record, place
@@ -225,7 +226,7 @@ class Publisher:
                     self._report_once(run, Problem(place, f"not_owner: {problem}; publish it under that principal"))
                 break
             principal = None if run in self._relayed else self.principal
-            with self._reporting(place):
+            try:
                 if not self._receipts:
                     self._producer.send(record, principal=principal)
                 elif not self._receipts.send_if_new(record, principal):
@@ -236,6 +237,8 @@ class Publisher:
                 # A forged atom is sent too, so that `rejected` keeps the evidence. This check tells its sender now.
                 if isinstance(record, Atom):
                     record.verify()
+            except InvalidRecord as error:
+                self._report(Problem(place, str(error)))
         return has_gone
 
     def _report_conflict(self, run: RunId, mark: Mark, place: str) -> None:
@@ -249,13 +252,6 @@ class Publisher:
         if subject not in self._told:
             self._told.add(subject)
             self._report(problem)
-
-    @contextlib.contextmanager
-    def _reporting(self, place: str) -> Iterator[None]:
-        try:
-            yield
-        except InvalidRecord as error:
-            self._report(Problem(place, str(error)))
 
 
 def publish_records(producer: Encoder, records: Iterable[Located], *, report: Report = raise_errors) -> Published:

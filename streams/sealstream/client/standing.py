@@ -17,6 +17,7 @@ from sealstream.model.journal import AtomExcerpt, EntryExcerpt
 from sealstream.text.paths import file_name
 
 _FINGERPRINT_BYTES = 8
+_encode = msgspec.msgpack.Encoder().encode
 
 
 class Content(Struct, frozen=True, array_like=True, gc=False):
@@ -55,12 +56,7 @@ class Mark(Struct, frozen=True, array_like=True, gc=False):
     @classmethod
     def of(cls, entry: EntryExcerpt) -> "Mark":
         assert entry.seq is not None
-        atom_ids = entry.atom_ids or ()
-        paths = entry.paths if len(entry.paths) == len(atom_ids) else [""] * len(atom_ids)
-        edits = tuple(
-            Edit(atom_id, fingerprint(path), fingerprint(file_name(path)))
-            for atom_id, path in zip(atom_ids, paths, strict=True)
-        )
+        edits = _edits(entry.atom_ids, entry.paths) if entry.atom_ids else ()
         identity = fingerprint(entry.timestamp, entry.text) if entry.role else fingerprint(entry.tool_call_id)
         time = _seconds(entry.timestamp)
         return cls(entry.seq, entry.index, entry.digest, identity, entry.role, time, entry.facts.reader, edits)
@@ -113,7 +109,15 @@ class Standings(Protocol):
 
 
 def fingerprint(*values: object) -> bytes:
-    return hashlib.sha256(msgspec.msgpack.encode(values)).digest()[:_FINGERPRINT_BYTES]
+    return hashlib.sha256(_encode(values)).digest()[:_FINGERPRINT_BYTES]
+
+
+def _edits(atom_ids: Sequence[str], paths: Sequence[str]) -> tuple[Edit, ...]:
+    paths = paths if len(paths) == len(atom_ids) else [""] * len(atom_ids)
+    return tuple(
+        Edit(atom_id, fingerprint(path), fingerprint(file_name(path)))
+        for atom_id, path in zip(atom_ids, paths, strict=True)
+    )
 
 
 def _seconds(timestamp: str | None) -> float | None:

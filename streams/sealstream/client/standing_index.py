@@ -255,8 +255,10 @@ class StandingIndex:
         if name in self._forbidden:
             return False
         try:
-            starts, ends = self._reader.offsets_at(name, int(since * 1000)), self._reader.end_offsets(name)
-            oldest = self._reader.start_offsets(name)
+            ends = self._reader.end_offsets(name)
+            if not any(ends.values()):
+                return False
+            starts, oldest = self._reader.offsets_at(name, int(since * 1000), ends), self._reader.start_offsets(name)
             for partition, end in ends.items():
                 self._cover(name, partition, range(starts[partition], end))
         except BrokerError as error:

@@ -86,9 +86,9 @@ class Reader:
         """For each partition, where its first open transaction starts or, if not `committed`, where its log ends."""
         return _by_number(self._ask(name, KafkaConsumer.end_offsets, self._partitions(name), committed=committed))
 
-    def offsets_at(self, name: str, timestamp_ms: int) -> dict[int, int]:
-        """For each partition, the first offset written at or after that time, or else its end."""
-        partitions, ends = self._partitions(name), self.end_offsets(name)
+    def offsets_at(self, name: str, timestamp_ms: int, ends: dict[int, int] | None = None) -> dict[int, int]:
+        """For each partition, the first offset written at or after that time, or else its end, which may be given."""
+        partitions, ends = self._partitions(name), ends or self.end_offsets(name)
         found = self._ask(name, KafkaConsumer.offsets_for_times, dict.fromkeys(partitions, max(timestamp_ms, 0)))
         offsets = _by_number({partition: at.offset for partition, at in found.items() if at})
         # A broker searches only the first file that has so late a record, and finds none if that one was deleted.

@@ -118,7 +118,7 @@ class _Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False, ta
 
     @property
     def run(self) -> RunId:
-        return RunId(self.transcript_ref, self.agent_run_id)
+        return tuple.__new__(RunId, (self.transcript_ref, self.agent_run_id))  # twice as fast as `RunId(...)`
 
 
 class ToolCall(_Entry, frozen=True, kw_only=True, tag="tool_call"):
