@@ -8,8 +8,9 @@ from typing import Self
 from sealstream.client.batch import Encoded, InputTopic, Sender, signed
 from sealstream.client.gateway_sender import Gateway
 from sealstream.client.kafka_sender import KafkaSender
-from sealstream.client.own_writes import Excerpt, OwnWrites
+from sealstream.client.own_writes import Gist, OwnWrites
 from sealstream.client.senders import SpooledSender, open_sender
+from sealstream.client.standing import Mark, mark_of
 from sealstream.errors import BrokerError, SettingsError, TooLarge, Untrusted
 from sealstream.kafka.connection import Connection
 from sealstream.model import limits
@@ -119,24 +120,29 @@ class Encoder:
             record = record.sign(*self.keys)
         value = encode_json(record)
         topic: InputTopic
-        excerpt: Excerpt
+        gist: Gist
         if isinstance(record, Atom):
-            excerpt = excerpt_atom(record)
+            gist = excerpt_atom(record)
             if self.principal not in (None, principal := record.provenance.principal):
                 raise Untrusted(f"the atom's principal is {principal!r}, but the token is for {self.principal!r}")
             topic, run = "atoms", record.provenance.run
             if len(value) > limits.RECORD_BYTES:
                 value = encode_binary(record)  # it has no escapes, and may still fit
         else:
-            excerpt = excerpt_entry(decode_entry(value))  # a struct's types are checked only when it is decoded
+            gist = self._mark(record, decode_entry(value))  # a struct's types are checked only when it is decoded
             topic, run = "tool-calls", record.run
         if len(value) > limits.RECORD_BYTES:
             raise TooLarge(f"the record has {len(value):,} bytes; the limit is {limits.RECORD_BYTES:,}")
-        self._note(value, run, excerpt)
+        self._note(value, run, gist)
         return Encoded(topic, value, key=run.key)
 
-    def _note(self, value: bytes, run: RunId, excerpt: Excerpt) -> None:
-        """A subclass may keep what it has encoded."""
+    def _mark(self, entry: Entry, decoded: Entry) -> Mark | None:
+        """Only a producer that keeps what it has encoded needs the mark."""
+        excerpt_entry(decoded)
+        return None
+
+    def _note(self, value: bytes, run: RunId, gist: Gist) -> None:
+        pass
 
 
 class Producer(Encoder):
@@ -183,10 +189,18 @@ class BatchProducer(Producer):
     def __init__(self, connection: Connection | Gateway, keys: AtomKeys) -> None:
         super().__init__(connection, keys, spool=False)
         self.own_writes = OwnWrites()
+        self._foreseen: tuple[Entry, Mark] | None = None
 
-    def _note(self, value: bytes, run: RunId, excerpt: Excerpt) -> None:
+    def foresee(self, entry: Entry, mark: Mark) -> None:
+        """Spare the work of marking the entry that is sent next."""
+        self._foreseen = entry, mark
+
+    def _mark(self, entry: Entry, decoded: Entry) -> Mark | None:
+        return self._foreseen[1] if self._foreseen and self._foreseen[0] is entry else mark_of(excerpt_entry(decoded))
+
+    def _note(self, value: bytes, run: RunId, gist: Gist) -> None:
         if isinstance(self.sender, KafkaSender):
-            self.own_writes.expect(value, run, excerpt)
+            self.own_writes.expect(value, run, gist)
 
     def _pass_on(self) -> None:
         pass

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sealstream.client.batch import Refused
 from sealstream.client.continuing import Continuation, Step
-from sealstream.client.producer import Encoder, Input
+from sealstream.client.producer import BatchProducer, Encoder, Input
 from sealstream.client.receipts import Receipts
 from sealstream.client.standing import Copy, Mark, Standing, Standings
 from sealstream.errors import InvalidRecord
@@ -203,12 +203,15 @@ class Publisher:
         run = self._runs[step.entry.run]
         owed, fitted = run.fit(step, copies)
         self._published.known += len(step.records) - len(owed) - len(fitted.records if fitted else ())
-        self._send(owed, place)
+        if owed:
+            self._send(owed, place)
         if not fitted:
             return
         self._own_atoms.update(fitted.atoms)
         if run.conflicts_with(fitted.mark):
             self._report_conflict(run.run, fitted.mark, place)
+        if isinstance(self._producer, BatchProducer):
+            self._producer.foresee(fitted.entry, fitted.mark)
         if self._send(fitted.records, place) and not run.has_confirmed(fitted.mark.seq):
             self._unconfirmed[run.run].append((fitted.mark, place))
 

@@ -108,6 +108,11 @@ class Standings(Protocol):
         """An answer to each question. It covers all that the broker has acknowledged, whether or not a worker runs."""
 
 
+def mark_of(entry: EntryExcerpt) -> Mark | None:
+    """None for an entry that holds no `seq`. A run's end only counts the entries before it."""
+    return None if entry.seq is None or entry.kind == "run_end" else Mark.of(entry)
+
+
 def fingerprint(*values: object) -> bytes:
     return hashlib.sha256(_encode(values)).digest()[:_FINGERPRINT_BYTES]
 

@@ -13,9 +13,9 @@ from msgspec import DecodeError, Struct, msgpack
 from msgspec.structs import replace
 
 from sealstream.client.batch import SENDER_HEADER
-from sealstream.client.own_writes import OwnWrites
+from sealstream.client.own_writes import Gist, OwnWrites
 from sealstream.client.receipts import cache_folder
-from sealstream.client.standing import Content, Copy, Mark, Question, Standing, fingerprint
+from sealstream.client.standing import Content, Copy, Mark, Question, Standing, fingerprint, mark_of
 from sealstream.errors import BrokerError, FileError, InvalidRecord
 from sealstream.kafka.connection import Connection
 from sealstream.kafka.erasures import ErasedRuns, is_forbidden
@@ -66,12 +66,22 @@ _encode = msgpack.Encoder().encode
 
 
 class _Found(Struct, frozen=True, gc=False):
-    """An event on the topics. `key` signed it: that is empty for an unsigned entry, and None outside `tool-calls`."""
+    """What the index takes from an event on the topics."""
 
     run: RunId
-    event: RunEvent
-    key: bytes | None = None
+    gist: Gist
+    offset: int = 0
+    signer: str | None = None
+    key: bytes | None = None  # the signer's; it is empty for an unsigned entry, and None outside `tool-calls`
+    owner: str | None = None
     sender: str | None = None
+
+    @classmethod
+    def of(cls, run: RunId, event: RunEvent, key: bytes | None, sender: str | None) -> "_Found":
+        if not isinstance(event, EntryExcerpt):
+            return cls(run, event if isinstance(event, AtomExcerpt) else None, sender=sender)
+        owner = (event.claimed_owner or "") if key is None else None
+        return cls(run, mark_of(event), event.offset, event.signer, key, owner, sender)
 
 
 class StandingIndex:
@@ -293,14 +303,8 @@ class StandingIndex:
 
     def _own(self, name: str, partition: int, offsets: range) -> list[_Found]:
         """What `_read` would find, if this process has just written all of it."""
-        found = []
-        for offset, (run, excerpt, record) in enumerate(self._own_writes.at(name, partition, offsets), offsets.start):
-            if isinstance(excerpt, AtomExcerpt):
-                found.append(_Found(run, excerpt))
-            else:
-                signer, key = _own_author(record.headers)
-                found.append(_Found(run, replace(excerpt, offset=offset, signer=signer), key))
-        return found
+        written = enumerate(self._own_writes.at(name, partition, offsets), offsets.start)
+        return [_Found(run, gist, offset, *_own_author(record.headers)) for offset, (run, gist, record) in written]
 
     def _read(self, name: str, partition: int, start: int, stop: int) -> list[_Found]:
         return [found for record in self._reader.read(name, partition, start, stop) for found in self._in(name, record)]
@@ -315,18 +319,17 @@ class StandingIndex:
         for each in found:
             if each.run in erased:
                 continue
-            event, (run, run_id) = each.event, names[each.run]
+            gist, (run, run_id) = each.gist, names[each.run]
             if each.sender:
                 owners.setdefault(run, each.sender)
-            if type(event) is EntryExcerpt and event.seq is not None and event.kind != "run_end":
-                mark, owner = Mark.of(event), (event.claimed_owner or "") if each.key is None else None
-                row = run, mark.seq, event.offset, run_id, mark.call, _encode(mark), event.signer, each.key, owner
+            if type(gist) is Mark:
+                row = run, gist.seq, each.offset, run_id, gist.call, _encode(gist), each.signer, each.key, each.owner
                 marks.append(row)
-            elif type(event) is AtomExcerpt:
-                atoms.append((bytes.fromhex(event.id), _encode(Content.of(event)), run))
+            elif type(gist) is AtomExcerpt:
+                atoms.append((bytes.fromhex(gist.id), _encode(Content.of(gist)), run))
                 # The default principal is nobody in particular, so its runs can go on under a token.
-                if event.principal and event.principal != DEFAULT_PRINCIPAL:
-                    owners.setdefault(run, event.principal)
+                if gist.principal and gist.principal != DEFAULT_PRINCIPAL:
+                    owners.setdefault(run, gist.principal)
         self._database.executemany("INSERT OR IGNORE INTO owners VALUES (?, ?)", owners.items())
         self._database.executemany("INSERT OR IGNORE INTO atoms VALUES (?, ?, ?)", atoms)
         self._database.executemany(_ADD_MARK, marks)
@@ -345,17 +348,17 @@ class StandingIndex:
         sender = _sender(record)
         if name == "journal":
             if isinstance(pack := decode_journal(record.value, record.place), RunEvents):
-                yield from (_Found(pack.run, event, None, sender) for event in pack.events)
+                yield from (_Found.of(pack.run, event, None, sender) for event in pack.events)
             return
         with contextlib.suppress(InvalidRecord):  # the intake rejects it too
             if name == "atoms":
                 atom = decode_atom(record.value or b"")
-                yield _Found(atom.provenance.run, excerpt_atom(atom), None, sender)
+                yield _Found.of(atom.provenance.run, excerpt_atom(atom), None, sender)
             else:
                 entry = decode_entry(record.value or b"")
                 signer, key = self._signatures.author_of(record.value or b"", record.headers) or (None, b"")
                 excerpt = replace(excerpt_entry(entry, record.partition, record.offset), signer=signer)
-                yield _Found(entry.run, excerpt, key, sender)
+                yield _Found.of(entry.run, excerpt, key, sender)
 
 
 @functools.lru_cache(maxsize=1)  # entries that were signed together come together
