@@ -25,6 +25,7 @@ FREELY_UNZIPPED_BYTES = 16_000_000
 FREELY_UNZIPPED_LINES = 100_000
 
 _CHUNK_BYTES = 1 << 18
+_PIECE_BYTES = 1 << 20
 _EVENT_FILE = re.compile(r"event-[0-9]+-[\w-]+\.json")
 _SESSION_FILE = re.compile(r"[0-9a-f-]{36}\.jsonl")
 _SESSION_HEAD_BYTES = 1 << 16
@@ -118,23 +119,44 @@ def _content(file: BinaryIO, name: str, report: Report) -> Iterator[bytes]:
     chunks = itertools.chain([first], iter(lambda: file.read(_CHUNK_BYTES), b""))
     for magic, kind, unzip in ((_GZIP_MAGIC, "gzip", _from_gzip), (_ZSTD_MAGIC, "zstd", _from_zstd)):
         if first.startswith(magic):
-            return _within_limits(unzip(chunks), kind, name, report)
-    return chunks
+            return _telling_of_damage(_gathered(_within_limits(unzip(chunks), kind)), kind, name, report)
+    return _gathered(chunks)
 
 
-def _within_limits(pieces: _Unzipped, kind: str, name: str, report: Report) -> Iterator[bytes]:
-    taken = given = lines = 0
+def _gathered(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Larger pieces are quicker to read. They are made of small ones, since an error loses the one that it is in."""
+    held: list[bytes] = []
+    size = 0
     try:
-        for size, content in pieces:
-            taken, given = taken + size, given + len(content)
-            is_dense = given > MAX_ZIP_RATIO * taken
-            lines += content.count(b"\n") if is_dense else 0
-            if is_dense and (given > FREELY_UNZIPPED_BYTES or lines > FREELY_UNZIPPED_LINES):
-                raise TooLarge(
-                    f"{kind} data expands past the limit of {MAX_ZIP_RATIO} times; if it is a log, unzip it first"
-                )
-            if content:
-                yield content
+        for chunk in chunks:
+            held.append(chunk)
+            if (size := size + len(chunk)) >= _PIECE_BYTES:
+                yield b"".join(held)
+                held, size = [], 0
+    except Exception:
+        if size:
+            yield b"".join(held)
+        raise
+    if size:
+        yield b"".join(held)
+
+
+def _within_limits(pieces: _Unzipped, kind: str) -> Iterator[bytes]:
+    taken = given = lines = 0
+    for size, content in pieces:
+        taken, given = taken + size, given + len(content)
+        is_dense = given > MAX_ZIP_RATIO * taken
+        lines += content.count(b"\n") if is_dense else 0
+        if is_dense and (given > FREELY_UNZIPPED_BYTES or lines > FREELY_UNZIPPED_LINES):
+            raise TooLarge(
+                f"{kind} data expands past the limit of {MAX_ZIP_RATIO} times; if it is a log, unzip it first"
+            )
+        yield content
+
+
+def _telling_of_damage(pieces: Iterator[bytes], kind: str, name: str, report: Report) -> Iterator[bytes]:
+    try:
+        yield from pieces
     except EOFError:
         report(Problem(name, f"the {kind} data is cut short", is_error=False))
     except (zlib.error, zstandard.ZstdError) as error:  # type: ignore[misc]  # isal's stubs mistype its error
