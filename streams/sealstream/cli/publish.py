@@ -1,6 +1,8 @@
 """`sealstream publish`."""
 
+import atexit
 import contextlib
+import gc
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -69,6 +71,7 @@ def publish(
     What cannot be delivered waits in a spool on disk, and the next publish sends it first.
     """
     collect_seldom()
+    atexit.register(gc.freeze)  # or Python spends a tenth of a second on freeing its modules
     destination = gateway_for(to, gateway_token_file, transcripts) if to else connection
     transcripts.session = session
     if spool_only:

@@ -45,17 +45,15 @@ class Step:
 
     def __init__(self, entry: Message | ToolCall, atoms: Sequence[UnsignedAtom] = ()) -> None:
         self.entry = entry
+        self.run = entry.run
         self.atoms = {atom.id: atom for atom in atoms}
-        self.mark = Mark.of(excerpt_entry(entry))
+        self.mark = mark = Mark.of(excerpt_entry(entry))
+        # Whether a reader made it from a log just now.
+        self.is_imported = not (mark.reader or "sdk/").startswith("sdk/") and len(self.atoms) == len(mark.edits)
 
     @property
     def records(self) -> list[Input]:
         return [*self.atoms.values(), self.entry]
-
-    @property
-    def is_imported(self) -> bool:
-        """Whether a reader made it from a log just now."""
-        return not (self.mark.reader or "sdk/").startswith("sdk/") and len(self.atoms) == len(self.mark.edits)
 
     def edits(self) -> list[Edit]:
         return [replace(edit, content=Content.of(excerpt_atom(self.atoms[edit.atom_id]))) for edit in self.mark.edits]
@@ -140,6 +138,8 @@ class Continuation:
         if self._first_seq is None:
             self._first_seq = mark.seq
             self._is_as_read = not (self._is_later_part and self._last)
+        if self._is_as_read and not (self._by_identity or copies or mark.seq in self._digests):  # it is all new
+            return [], self._placed(step, mark.index)
         marks = self._take_marks(mark)
         if self._last in marks:
             self._last_in_log = mark.index
@@ -157,10 +157,7 @@ class Continuation:
             return owed, None
         if not self._is_as_read:
             step = step.moved(self._next_seq, self._index_for(mark), edits, self._last_atom)
-        self._note(step.mark)
-        if self._last is step.mark:
-            self._last_in_log = mark.index
-        return owed, step
+        return owed, self._placed(step, mark.index)
 
     def end(self, end: RunEnd) -> RunEnd | None:
         """The end of the run as it now stands. A log that stops short of that is an older copy, and ends nothing."""
@@ -188,6 +185,12 @@ class Continuation:
             return self._last.index + (1 if self._last.role else 2)  # a call's result is an event too
         distance = GAP_BEFORE_MISSED if self._last_in_log is None else mark.index - self._last_in_log
         return self._last.index + max(distance, 0)
+
+    def _placed(self, step: Step, index_in_log: int) -> Step:
+        self._note(step.mark)
+        if self._last is step.mark:
+            self._last_in_log = index_in_log
+        return step
 
     def _note(self, mark: Mark) -> None:
         self._digests[mark.seq] = mark.digest

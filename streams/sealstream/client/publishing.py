@@ -50,12 +50,12 @@ class Published(Struct):
         self.runs |= other.runs
         return self
 
-    def add(self, record: Input) -> None:
+    def add(self, record: Input, run: RunId) -> None:
         if isinstance(record, Atom | UnsignedAtom):
             self.atoms += 1
         else:
             self.entries += 1
-        self.runs.add(run_of(record))
+        self.runs.add(run)
 
     def __str__(self) -> str:
         sent = f"{counted(self.atoms, 'atom')} and {counted(self.entries, 'entry', 'entries')}"
@@ -113,9 +113,11 @@ class Publisher:
 
     def _relayed_run(self, step: Step | Record) -> RunId | None:
         """The run that this step shows to be another's. A file of entries does not say whose they are."""
+        if isinstance(step, Step) and step.is_imported:
+            return None
         if isinstance(step, Atom):
             return step.provenance.run if step.provenance.principal != self.principal else None
-        entry = step.entry if isinstance(step, Step) and not step.is_imported else step
+        entry = step.entry if isinstance(step, Step) else step
         if self.principal == DEFAULT_PRINCIPAL and isinstance(entry, Message | ToolCall) and not entry.seq:
             return entry.run
         return None
@@ -152,7 +154,7 @@ class Publisher:
         """Learn where these steps' runs stand, and check what was sent before. Return other runs' copies, by call."""
         by_run: dict[RunId, list[Step]] = {run: [] for run in self._unconfirmed}
         for step in steps:
-            by_run.setdefault(step.entry.run, []).append(step)
+            by_run.setdefault(step.run, []).append(step)
         copies: dict[bytes | None, list[Copy]] = defaultdict(list)
         if not self._standings or not by_run:
             return copies
@@ -189,21 +191,21 @@ class Publisher:
             )
 
     def _take(self, step: Step | Record, place: str, copies: Mapping[bytes | None, list[Copy]]) -> None:
-        if isinstance(step, RunEnd) and step.run in self._runs:
+        if isinstance(step, Step):
+            self._take_step(step, place, copies.get(step.mark.call, []) if copies else [])
+        elif isinstance(step, RunEnd) and step.run in self._runs:
             end = self._runs[step.run].end(step)
             self._send([end] if end else [], place)
-        elif isinstance(step, Step):
-            self._take_step(step, place, copies.get(step.mark.call, []))
         elif isinstance(step, Input):
             self._send([step], place)
         else:
             self._report_once(place.rpartition(":")[0], Problem(place, NOT_INPUT))
 
     def _take_step(self, step: Step, place: str, copies: list[Copy]) -> None:
-        run = self._runs[step.entry.run]
+        run = self._runs[step.run]
         owed, fitted = run.fit(step, copies)
-        self._published.known += len(step.records) - len(owed) - len(fitted.records if fitted else ())
-        if owed:
+        if owed or fitted is not step:
+            self._published.known += len(step.records) - len(owed) - len(fitted.records if fitted else ())
             self._send(owed, place)
         if not fitted:
             return
@@ -236,7 +238,7 @@ class Publisher:
                     self._published.known += 1
                     continue
                 has_gone = True
-                self._published.add(record)
+                self._published.add(record, run)
                 # A forged atom is sent too, so that `rejected` keeps the evidence. This check tells its sender now.
                 if isinstance(record, Atom):
                     record.verify()

@@ -87,17 +87,25 @@ class RepositoryFile(Struct, frozen=True, forbid_unknown_fields=True):
 def files_above(folder: str) -> list[tuple[str, RepositoryFile]]:
     """The policy files in this folder and those above, each after its own folder. The folder may be gone."""
     found = []
-    while os.path.isabs(folder):  # noqa: PTH117 - every run comes here, and `Path` is slow
-        if os.path.lexists(path := f"{folder.rstrip('/')}/{POLICY_FILE}"):
+    for above, path in _policy_paths(folder):
+        if os.path.lexists(path):
             try:
                 file = msgspec.convert(read_toml(Path(path)), RepositoryFile)
                 CapturePolicy(withhold_paths=file.withhold_paths, mask_patterns=file.mask_patterns)
             except (FileError, SettingsError, msgspec.ValidationError) as error:
                 problem = str(error) if isinstance(error, FileError) else f"{path}: {error}"
                 raise SettingsError(f"{problem}; nothing more is read or sent until it is mended") from None
-            found.append((folder, file))
-        folder = above if (above := posixpath.dirname(folder)) != folder else ""
+            found.append((above, file))
     return found
+
+
+@lru_cache(maxsize=256)  # they are looked for again at each request
+def _policy_paths(folder: str) -> tuple[tuple[str, str], ...]:
+    paths = []
+    while os.path.isabs(folder):  # noqa: PTH117 - every run comes here, and `Path` is slow
+        paths.append((folder, f"{folder.rstrip('/')}/{POLICY_FILE}"))
+        folder = above if (above := posixpath.dirname(folder)) != folder else ""
+    return tuple(paths)
 
 
 @lru_cache(maxsize=256)
