@@ -21,7 +21,8 @@ from sealstream.text.prose import counted
 from sealstream.transcripts.events import DEFAULT_PRINCIPAL
 from sealstream.transcripts.located import Located, Problem, Record, Report, raise_errors, run_of
 
-STEPS_A_BATCH = 2_000
+# Each batch costs a dozen requests. A look-up may ask about the runs of two, and a gateway takes 10,000 questions.
+STEPS_A_BATCH = 4_800
 NOT_INPUT = "only atoms and log entries can be published, not observations or intents"
 
 _UNCHECKED = (
