@@ -15,13 +15,13 @@ _SPREAD_FLOOR = 0.15  # keeps a rare cue from being scaled up without bound
 _PHRASE_SCALE = 2.5  # about what scaling would give a phrase in one text of ten
 _INNER_FOLDS = 3
 _THRESHOLDS = np.arange(10, 71) / 100
-_SMOOTHING = 11  # neighbouring thresholds whose F1 is averaged, as the best single one is mostly luck
+_SMOOTHING = 21  # neighbouring thresholds whose F1 is averaged, as the best single one is mostly luck
 _BOOSTING = {
     "objective": "binary",
     "extra_trees": True,
-    "num_iterations": 100,
-    "learning_rate": 0.09,
-    "num_leaves": 10,
+    "num_iterations": 60,
+    "learning_rate": 0.12,
+    "num_leaves": 16,
     "feature_fraction": 0.35,
     "bagging_fraction": 0.7,
     "bagging_freq": 1,

@@ -1,6 +1,6 @@
 """Scores the local model on owners that it did not learn from: python -m bench.boundaries.score FOLDER...
 
-Each fold's words, weights and thresholds come from the other folds, and its runs are then grouped by the real fold.
+Each fold's weights and thresholds come from the other folds, and its runs are then grouped by the real fold.
 """
 
 import argparse

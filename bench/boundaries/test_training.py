@@ -4,14 +4,13 @@ import pytest
 from msgspec.structs import replace
 
 from bench.boundaries.corpus import read_runs
-from sealstream.boundaries.likeness import terms
 from sealstream.boundaries.local import LocalClassifier
 from tests.support.claude_log import edited, user
 from tests.support.disputes import GOALS, LINES, commands
 
 pytest.importorskip("lightgbm", reason="training needs the train extra")
 
-from bench.boundaries.train import LEAST_OWNERS, common_terms, train
+from bench.boundaries.train import train
 
 
 def run_of(folder, lines, goals):
@@ -36,12 +35,6 @@ def test_beside_an_edit_with_no_label_only_a_prompt_places_the_boundary(tmp_path
     lines = [*edited("one"), *commands(*"abcde"), *edited("loose"), *prompts, *commands(*"fghij"), *edited("two")]
     run = run_of(tmp_path, lines, [{"tool_call_ids": ["one"]}, {"tool_call_ids": ["two"]}])
     assert [is_boundary for _, is_boundary in run.examples] == answers
-
-
-def test_no_word_of_few_owners_is_shipped(tmp_path):
-    run = run_of(tmp_path, LINES, GOALS)
-    assert not common_terms(of_owners(run, LEAST_OWNERS - 1) * 3)
-    assert terms("invoice") <= common_terms(of_owners(run, LEAST_OWNERS)).keys()
 
 
 def test_training_repeats_and_the_product_gives_back_what_was_learned(tmp_path):

@@ -2,14 +2,12 @@
 
 import argparse
 import math
-from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import cycle
 
 from bench.boundaries.corpus import Run, add_folders_argument, read_runs
 from bench.boundaries.fit import Example, fit
 from sealstream.boundaries.cues import read_evidence
-from sealstream.boundaries.likeness import RAREST, Likeness, code_of, terms
 from sealstream.boundaries.local import SHIPPED, Weights, fingerprint
 from tests.support import evidence
 
@@ -26,44 +24,21 @@ VIEWS_OF_LEVEL = {
     "observations": [evidence.only_hints, evidence.only_gaps],
 }
 
-LEAST_OWNERS = 5  # a word that fewer owners use is never shipped
-
-_RUNS_AN_OWNER = 12  # whose words are counted
 _ORDINARY_DISPUTES = 10  # in a longer run each dispute counts for less, as they are much alike
 
 
 def train(runs: list[Run], levels: Iterable[str] = VIEWS_OF_LEVEL) -> Weights:
-    common = common_terms(runs)
-    models = {level: fit(_examples(runs, level, Likeness(common))) for level in levels}
+    models = {level: fit(_examples(runs, level)) for level in levels}
     learned_from = sorted({fingerprint(each) for run in runs for each in run.labelled.goal_of_atom})
-    return Weights(2, models, common, tuple(learned_from))
+    return Weights(3, models, tuple(learned_from))
 
 
-def common_terms(runs: list[Run]) -> dict[str, int]:
-    """The more owners use a term, the less it weighs."""
-    runs_of = defaultdict(list)
-    for run in runs:
-        runs_of[run.owner].append(run)
-    users = Counter(term for own in runs_of.values() for term in set().union(*map(_terms_of, own[:_RUNS_AN_OWNER])))
-    everyone = len(runs_of) + 1
-    return {
-        term: max(round(RAREST * math.log(everyone / count) / math.log(everyone / 2)), 1)
-        for term, count in sorted(users.items())
-        if count >= LEAST_OWNERS
-    }
-
-
-def _terms_of(run: Run) -> set[str]:
-    items = {id(item): item for dispute, _ in run.examples for item in dispute.log + dispute.ahead}.values()
-    return set().union(*map(terms, [item.entry.text for item in items if item.entry.role] + code_of(items)))
-
-
-def _examples(runs: list[Run], level: str, likeness: Likeness) -> list[Example]:
+def _examples(runs: list[Run], level: str) -> list[Example]:
     views, examples = cycle(VIEWS_OF_LEVEL[level]), []
     for run in runs:
         weight = 1 / math.sqrt(1 + len(run.examples) / _ORDINARY_DISPUTES)
         for dispute, is_boundary in run.examples:
-            if (found := read_evidence(next(views)(dispute), likeness)).level == level:
+            if (found := read_evidence(next(views)(dispute))).level == level:
                 examples.append(Example(found, is_boundary, run.owner, weight))
     return examples
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings, strategies as st
 from msgspec.structs import replace
 
 from sealstream.boundaries.cues import REASONS, read_evidence
-from sealstream.boundaries.likeness import Likeness, terms
+from sealstream.boundaries.likeness import terms
 from sealstream.boundaries.local import LocalClassifier, shipped_weights
 from sealstream.boundaries.scene import Scene
 from sealstream.fold.dispute import Dispute, LogItem
@@ -29,7 +29,6 @@ from tests.support.worker import Worker, read, send
 
 LOCAL = LocalClassifier()
 DISPUTES = disputes_of()
-LIKENESS = Likeness(shipped_weights().common_terms)
 
 
 def observed(index, hint=None):
@@ -43,7 +42,7 @@ def dispute_between(earlier_path, next_path, *between):
 
 
 def cues_between(*arguments):
-    return read_evidence(dispute_between(*arguments), LIKENESS).cues
+    return read_evidence(dispute_between(*arguments)).cues
 
 
 def test_a_failed_test_and_a_correction_merge_and_a_new_request_splits():
@@ -61,7 +60,7 @@ def test_the_reasons_are_true_of_their_disputes():
         "no commit was seen between the edits",
         "a file of the same name, or its test, was just edited",
         "the edits share many words",
-        "names from before the gap return",
+        "several long words or names return",
     }
     assert retest and retest <= same_work | {"nobody spoke", "the goal hint is the same"}
     assert correction and correction <= same_work | {"the reply concedes a point"}
@@ -84,7 +83,7 @@ def test_with_less_evidence_the_new_goal_is_still_the_likeliest_split(view):
 
 
 def test_each_level_of_evidence_is_recognised_and_has_weights():
-    levels = {read_evidence(view(DISPUTES[1]), LIKENESS).level for view in VIEWS.values()}
+    levels = {read_evidence(view(DISPUTES[1])).level for view in VIEWS.values()}
     assert levels == shipped_weights().levels.keys()
 
 
@@ -110,6 +109,7 @@ def test_the_rest_of_the_turn_can_change_the_probability():
         ("ページ送りを直す", "ページ送り"),
         ("修复分页错误", "分页"),
         ("결제를 고쳐", "결제 오류"),
+        ("Исправь страницы", "страница пустая"),
     ],
 )
 def test_one_topic_shares_terms_however_it_is_spelled_or_spaced(one, other):
@@ -132,21 +132,21 @@ def test_hints_decide_a_middling_gap_between_bare_observations():
 @pytest.mark.parametrize(
     ("earlier", "later", "true_cues"),
     [
-        ("/repo/pay.py", "/repo/tests/test_pay.py", {"same_subject.before.next", "support"}),
-        ("/repo/Pay.java", "/repo/PayTest.java", {"same_subject.before.next", "support"}),
-        ("C:\\repo\\pay.ts", "C:\\repo\\pay.spec.ts", {"same_subject.before.next", "support"}),
+        ("/repo/pay.py", "/repo/tests/test_pay.py", {"same_subject.next", "support"}),
+        ("/repo/Pay.java", "/repo/PayTest.java", {"same_subject.next", "support"}),
+        ("C:\\repo\\pay.ts", "C:\\repo\\pay.spec.ts", {"same_subject.next", "support"}),
         ("/repo/pay.py", "/repo/README.md", {"support"}),
         ("/repo/pay.py", "/repo/latest.py", set()),
         ("/home/a/.claude/plans/green-tea.md", "/repo/pay.py", {"plan_followed"}),
         ("/repo/explanation.md", "/repo/planner.py", set()),
-        ("/repo/pay.py", "/tmp/body.md", {"scratch.next"}),
+        ("/repo/pay.py", "/tmp/body.md", {"aside"}),
         ("/repo/pay.py", "/tmp/checkout/ship.py", set()),
     ],
 )
 def test_files_are_told_apart_by_their_paths(earlier, later, true_cues):
     values, asked = (
         cues_between(earlier, later),
-        ("same_subject.before.next", "support", "plan_followed", "scratch.next"),
+        ("same_subject.next", "support", "plan_followed", "aside"),
     )
     assert {cue for cue in asked if values[cue]} == true_cues
 
@@ -165,10 +165,10 @@ def test_an_agents_own_notes_are_told_from_the_projects_files(path, true_cues):
     assert {cue for cue in ("memory.next", "own_plan.next") if values[cue]} == true_cues
 
 
-@pytest.mark.parametrize(("request_", "is_alike"), [("4711 → 0815?", True), ("9000 ← 2222!", False), ("k", None)])
-def test_spelling_finds_what_is_no_word(request_, is_alike):
+@pytest.mark.parametrize(("request_", "is_alike"), [("4711 → 0815?", True), ("9000 ← 2222!", False), ("it", None)])
+def test_a_number_is_a_term_and_a_stop_word_is_not(request_, is_alike):
     values = cues_between("a.py", "b.py", assistant("Moved #4711."), user(request_))
-    assert (values["spelling.summary.prompt"] > 0 if "spelling.summary.prompt" in values else None) is is_alike
+    assert (values["like.summary.prompt"] > 0 if "like.summary.prompt" in values else None) is is_alike
 
 
 @pytest.mark.parametrize(("command", "subjects"), [("git -C app commit -m Done", ["Done"]), ("echo 'git commit'", [])])
@@ -181,7 +181,7 @@ def test_a_commit_is_seen_with_or_without_details(command, subjects):
 def test_only_a_number_that_was_not_under_way_is_new(remark, is_new):
     waiting = commands("a", "b", "c", "d")
     [dispute] = disputes_of([assistant("Task 2: paging"), *edited("one"), *waiting, assistant(remark), *edited("two")])
-    assert read_evidence(dispute, LIKENESS).cues["new_number"] == is_new
+    assert read_evidence(dispute).cues["new_number"] == is_new
 
 
 @pytest.mark.parametrize(("second", "are_several"), [("Add a theme", False), ("Make it dark", True)])
@@ -193,7 +193,7 @@ def test_a_request_that_is_sent_again_counts_once(second, are_several):
 def test_a_gap_longer_than_the_log_is_not_said_to_be_silent():
     dispute = as_in_release_1(replace(DISPUTES[2], log=DISPUTES[2].log[-4:]))
     assert not Scene(dispute).past.items
-    assert "prompt" not in read_evidence(dispute, LIKENESS).cues
+    assert "prompt" not in read_evidence(dispute).cues
 
 
 _texts = st.text(max_size=30) | st.sampled_from(["", "git commit", "same words", "\ud800"])

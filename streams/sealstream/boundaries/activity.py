@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from math import log1p
 from typing import NamedTuple
 
-from sealstream.boundaries.scene import Scene, Stretch
+from sealstream.boundaries.scene import Scene
 from sealstream.fold.dispute import Dispute, LogItem
 from sealstream.text.paths import file_name, kind_of
 
@@ -18,18 +18,11 @@ _WIDEST_GAP = 300
 _LONGEST_SECONDS = 86_400
 
 _SHORT_PROMPT = 40
-_COMMAND_CHARACTERS = 200
 _PATH_CHARACTERS = 200
 _KINDS = ("scratch", "plan", "test", "operations", "docs", "memory", "own_plan")
-_COMMANDS = {
-    "push": ("git push",),
-    "pull_request": ("gh pr create",),
-    "new_branch": ("checkout -b", "switch -c", "worktree add"),
-    "back_to_main": ("git pull", "checkout ma", "switch ma", "gh pr merge"),
-    "issue": ("gh issue",),
-    "checks": ("gh pr view", "gh pr checks", "gh api", "gh run"),
-    "rebase": ("git rebase", "git merge "),
-}
+_CODE = {"code", "interface"}
+_PLANS, _ASIDES = {"plan", "own_plan"}, {"scratch", "memory"}
+_NOTES = _PLANS | _ASIDES
 _without_test_marks = re.compile(r"^test_|[._-](?:test|spec)$|(?<=.)tests?$").sub
 
 
@@ -37,7 +30,7 @@ class _File(NamedTuple):
     path: str
     subject: str  # the same for a file and its test
     folder: str
-    extension: str
+    kind: str
 
 
 def pace(dispute: Dispute, scene: Scene) -> Cues:
@@ -95,10 +88,8 @@ def turns(scene: Scene) -> Cues:
 
 def commands(scene: Scene) -> Cues:
     gap = scene.gap
-    text = "\n".join([call.text[:_COMMAND_CHARACTERS] for call in gap.calls])
     tests = [call.details.test for call in gap.calls if call.details and call.details.test]
-    cues: Cues = {name: any(map(text.__contains__, spellings)) for name, spellings in _COMMANDS.items()}
-    cues |= {
+    return {
         "commit": bool(gap.commits),
         "commit.closing": bool(scene.closing.commits),
         "commit.both": bool(gap.commits and scene.after.commits),
@@ -114,76 +105,62 @@ def commands(scene: Scene) -> Cues:
         "tests.failed": tests[-1:] == ["failed"],
         "failure": any(call.failed for call in gap.calls[-4:]),
     }
-    for name, work in (("gap", gap), ("after", scene.after)):
-        tools = {call.tool for call in work.calls}
-        cues |= {f"plan_begun.{name}": "EnterPlanMode" in tools, f"plan_ended.{name}": "ExitPlanMode" in tools}
-    endings = ("commit", "todo.done", "tests.passed", "push", "new_branch")
-    return cues | {"endings": sum([cues[ending] for ending in endings])}
 
 
 def files(scene: Scene) -> Cues:
-    if not (scene.next_edit.paths and scene.last_edit.paths and scene.after.paths):
+    if not (scene.next_edit.paths and scene.before.paths and scene.after.paths):
         return {}
-    last, before, first, after = map(_traits, (scene.last_edit, scene.before, scene.next_edit, scene.after))
+    before, first, after = (list(map(_file, work.paths)) for work in (scene.before, scene.next_edit, scene.after))
     cues: Cues = {}
-    for name, old, new in (("last.next", last, first), ("before.next", before, first), ("before.after", before, after)):
-        for trait, olds, news in zip(_File._fields, old, new, strict=False):
+    old = _traits(before)
+    for name, edited in (("next", first), ("after", after)):
+        for trait, olds, news in zip(("path", "subject", "folder"), old, _traits(edited), strict=False):
             cues[f"same_{trait}.{name}"] = len(olds & news) / len(news)
-    sides = {"last": scene.last_edit, "before": scene.before, "next": scene.next_edit, "after": scene.after}
-    for name, work in sides.items():
-        kinds = [kind for path in work.paths for kind in _kinds_of(path)]
-        cues |= {f"{kind}.{name}": kinds.count(kind) / (len(work.paths) or 1) for kind in _KINDS}
-    kinds_before = set(map(kind_of, scene.before.paths))
-    seen = {path for item in scene.past.items for path in item.entry.paths}
-    read = {path for call in scene.opening.calls for path in call.paths}
-    edited = set(scene.after.paths)
+    for name, edited in (("before", before), ("next", first), ("after", after)):
+        kinds = [file.kind for file in edited]
+        cues |= {f"{kind}.{name}": kinds.count(kind) / len(kinds) for kind in _KINDS}
+    kinds_before, kinds_after = old[-1], {file.kind for file in after}
+    paths = set(scene.after.paths)
     created = {
         path
         for edit in scene.past.edits
-        for path, change in zip(edit.entry.paths, edit.entry.facts.changes, strict=False)
+        if edit.entry.details and not paths.isdisjoint(edit.entry.paths)
+        for path, change in zip(edit.entry.paths, edit.entry.details.changes, strict=False)
         if change.kind == "created"
     }
     return cues | {
-        "created_before": len(edited & created) / len(edited),
-        "edited_before": len(edited.intersection(scene.past.paths)) / len(edited),
-        "files_return": len(before[0].intersection(scene.ahead.paths)) / len(before[0]),
-        "nothing_built": set(map(kind_of, scene.past.paths)) <= {"plan", "scratch"},
-        "code.before": bool(kinds_before & {"code", "interface"}),
-        "code.after": bool(set(map(kind_of, edited)) & {"code", "interface"}),
-        "new_kind": kinds_before.isdisjoint(map(kind_of, edited)),
-        "only_planned": kinds_before <= {"plan", "scratch"},
-        "plan_followed": bool(cues["plan.last"] and not cues["plan.next"]),
-        "support": cues["test.next"] + cues["docs.next"] == 1 and bool(kinds_before & {"code", "interface"}),
-        "seen_before": len(edited & seen) / len(edited),
-        "new_reads": log1p(len(read - seen)),
-        "new_files": log1p(
-            len({path for edit in scene.after.edits if _only_adds(edit) for path in edit.entry.paths} - seen)
-        ),
+        "created_before": len(paths & created) / len(paths),
+        "edited_before": len(paths.intersection(scene.past.paths)) / len(paths),
+        "files_return": len(old[0].intersection(scene.ahead.paths)) / len(old[0]),
+        "nothing_built": all(_file(path).kind in _NOTES for path in scene.past.paths),
+        "code.before": bool(kinds_before & _CODE),
+        "code.after": bool(kinds_after & _CODE),
+        "new_kind": kinds_before.isdisjoint(kinds_after),
+        "only_planned": kinds_before <= _NOTES,
+        "plan_followed": before[-1].kind in _PLANS and first[0].kind not in _PLANS,
+        "support": cues["test.next"] + cues["docs.next"] == 1 and bool(kinds_before & _CODE),
+        "aside": all(file.kind in _ASIDES for file in first),
     }
 
 
-def _kinds_of(path: str) -> tuple[str, ...]:
-    """An agent's memory and its own plan files also have a kind apart, as it returns to them whatever the goal."""
-    kind = kind_of(path)
-    if kind == "scratch" and "memor" in path:
-        return kind, "memory"
-    return (kind, "own_plan") if kind == "plan" and ".claude" in path else (kind,)
-
-
-def _only_adds(edit: LogItem) -> bool:
-    return not edit.atoms[0].deleted
-
-
-def _traits(work: Stretch) -> list[set[str]]:
-    """The paths, subjects, folders and extensions of the edited files."""
-    return [set(values) for values in zip(*map(_file, set(work.paths)), strict=True)]
+def _traits(edited: list[_File]) -> list[set[str]]:
+    """The files' paths, subjects, folders and kinds."""
+    return list(map(set, zip(*edited, strict=True)))
 
 
 @functools.lru_cache(4096)
 def _file(path: str) -> _File:
     name = file_name(path[-_PATH_CHARACTERS:])
     stem, _, extension = name.lower().rpartition(".")
-    return _File(path, _without_test_marks("", stem or extension), path.removesuffix(name), extension)
+    return _File(path, _without_test_marks("", stem or extension), path.removesuffix(name), _kind_of(path))
+
+
+def _kind_of(path: str) -> str:
+    """An agent's memory and its own plan files have a kind apart, as it returns to them whatever the goal."""
+    kind = kind_of(path)
+    if kind == "scratch" and "memor" in path:
+        return "memory"
+    return "own_plan" if kind == "plan" and ".claude" in path else kind
 
 
 def _seconds(cue: str, since: Sequence[LogItem], until: LogItem) -> Cues:

@@ -3,8 +3,7 @@
 from math import inf, log1p
 from typing import Literal, NamedTuple
 
-from sealstream.boundaries import activity, wording
-from sealstream.boundaries.likeness import Likeness
+from sealstream.boundaries import activity, likeness, wording
 from sealstream.boundaries.scene import Scene
 from sealstream.fold.dispute import Dispute
 from sealstream.model.intent import Choice
@@ -41,9 +40,9 @@ REASONS: dict[Choice, tuple[Reason, ...]] = {
         Reason("the next edits have a commit of their own", "commit.both"),
         Reason("a to-do item was finished", "todo.done"),
         Reason("another numbered task or issue is named", "new_number"),
-        Reason("the next edit is to another file", "same_subject.before.next", 0, 0),
-        Reason("the edits share few words", "like.code.code", 0, 0.2),
-        Reason("most words after the gap are new", "known.all", 0, 0.5),
+        Reason("the next edit is to another file", "same_subject.next", 0, 0),
+        Reason("the edits share few words", "like.written.written", 0, 0.4),
+        Reason("most words after the gap are new", "known", 0, 0.5),
         Reason("the goal hint changed", "new_hint"),
     ),
     "merge": (
@@ -53,19 +52,19 @@ REASONS: dict[Choice, tuple[Reason, ...]] = {
         Reason("no commit was seen between the edits", "commit", 0, 0),
         Reason("a call failed just before the edit", "failure"),
         Reason("the tests were failing", "tests.failed"),
-        Reason("a file of the same name, or its test, was just edited", "same_subject.before.next"),
+        Reason("a file of the same name, or its test, was just edited", "same_subject.next"),
         Reason("tests or docs follow code", "support"),
         Reason("the edit follows a plan that was just written", "plan_followed"),
-        Reason("the edit is to a note or a scratch file", "scratch.next"),
-        Reason("the edits share many words", "like.code.code", 0.4),
-        Reason("names from before the gap return", "like.names", 0.35),
+        Reason("the edit is to a note or a scratch file", "aside"),
+        Reason("the edits share many words", "like.written.written", 1),
+        Reason("several long words or names return", "known_names", log1p(3)),
         Reason("the reply concedes a point", "reply:concedes"),
         Reason("the goal hint is the same", "new_hint", 0, 0),
     ),
 }
 
 
-def read_evidence(dispute: Dispute, likeness: Likeness) -> Evidence:
+def read_evidence(dispute: Dispute) -> Evidence:
     scene = Scene(dispute)
     level = _level(dispute, scene)
     cues = activity.pace(dispute, scene) | likeness.of_hints(dispute)
@@ -73,7 +72,7 @@ def read_evidence(dispute: Dispute, likeness: Likeness) -> Evidence:
     if any(call.text or call.details for call in scene.gap.calls) or level in ("look-ahead", "conversation"):
         cues |= activity.commands(scene)
     if level not in ("calls", "observations"):
-        cues |= activity.turns(scene) | wording.outline(scene)
+        cues |= activity.turns(scene) | wording.numbering(scene)
     return Evidence(level, cues, wording.phrases(scene))
 
 

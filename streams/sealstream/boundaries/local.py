@@ -11,7 +11,6 @@ import msgspec
 from msgspec import Struct
 
 from sealstream.boundaries.cues import REASONS, Evidence, read_evidence
-from sealstream.boundaries.likeness import Likeness
 from sealstream.errors import StorageError
 from sealstream.fold.dispute import Dispute
 from sealstream.model.ids import RunId
@@ -64,11 +63,10 @@ class Model(Struct, frozen=True):
 
 
 class Weights(Struct, frozen=True):
-    """`common_terms` weighs the words that many people use. `runs` has the fingerprint of each run learned from."""
+    """`runs` has the fingerprint of each run learned from."""
 
-    format: Literal[2]
+    format: Literal[3]
     levels: dict[str, Model]
-    common_terms: dict[str, int]
     runs: tuple[str, ...]
 
     def version(self) -> str:
@@ -99,10 +97,9 @@ class LocalClassifier:
         weights = weights or shipped_weights()
         self.version = weights.version()
         self._levels = weights.levels
-        self._likeness = Likeness(weights.common_terms)
 
     def classify(self, dispute: Dispute) -> Verdict:
-        evidence = read_evidence(dispute, self._likeness)
+        evidence = read_evidence(dispute)
         model = self._levels[evidence.level]
         values, pushes = evidence.cues | dict.fromkeys(evidence.phrases, 1.0), model.pushes(evidence)
         # An exact sum, rounded, gives the same verdict whatever the order of the cues or the machine's last digit.

@@ -47,9 +47,6 @@ _PHRASES = {
     "turns_to": "^ now, ^ next, ^ let's, ^ lets, ok now, okay now, great now, ok let's, ok lets, now let's, now lets",
     "observes": "when, whenever, currently, right now, notice, noticed, seems, there is, there's, 目前, 现在, 发现",
     "tidy": "simplify, refactor, cleanup, clean up",
-    "feat": "^ feat, ^ add, ^ implement",
-    "fix": "^ fix, ^ address",
-    "chore": "^ chore, ^ ci, ^ bump",
 }
 _KIND_OF_PHRASE = {
     " ".join(phrase.split() if phrase[0] == "^" else split_words(phrase)): kind
@@ -59,41 +56,28 @@ _KIND_OF_PHRASE = {
 
 _NUMBERED = tuple("# task phase step item issue fix bug part milestone story finding comment pr slice wave".split())  # noqa: SIM905
 _parted_at_numbers = re.compile(r"([0-9]+)").split
-_names_a_step = re.compile(r"(?:[Ss]tep|[Pp]art) [0-9]").search
-_has_heading = re.compile(r"^(?:#+ |\*\*)", re.MULTILINE).search
 
 
 def phrases(scene: Scene) -> set[str]:
-    """The kinds of phrase that open each text around the gap, such as `reply:concedes`."""
+    """The kinds of phrase that open the prompt, the reply and the agent's last word, such as `reply:concedes`."""
     prompts, remarks = scene.gap.prompts, scene.opening.remarks
     texts = {
         "prompt": prompts[-1:],
-        "prompts": prompts[-4:-1],
         "reply": remarks[:1] if prompts else [],
         "aim": remarks[-1:] + scene.gap.todos("in_progress")[-1:],
-        "summary": scene.after.commits or scene.ahead.remarks[-1:],
-        "commit": scene.gap.commits[:1],
-        "earlier": scene.earlier_prompts[-1:],
     }
     return {f"{name}:{kind}" for name, each in texts.items() for text in each for kind in _kinds_in(text)}
 
 
-def outline(scene: Scene) -> Cues:
-    """Whether the agent announces another item of a plan, as with "Task 3" or a heading."""
+def numbering(scene: Scene) -> Cues:
+    """Whether another item of a plan is named, as with "Task 3"."""
     remarks, gap = scene.opening.remarks, scene.gap
-    announced = remarks[:1] + remarks[-1:]
-    aims = announced + gap.todos("in_progress")[-1:]
+    if not (new := _numbers(remarks[:1] + remarks[-1:] + gap.todos("in_progress")[-1:] + gap.prompts[-3:])):
+        return {"new_number": False, "same_number": False}
     old = _numbers(scene.before.remarks[-4:] + scene.before.todos("in_progress") + scene.earlier_prompts[-3:])
-    new = _numbers(aims + gap.prompts[-3:])
-    return {
-        "new_number": bool(new - old),
-        "same_number": bool(new) and new <= old,
-        "new_step": any(_names_a_step(text[:_OPENING_CHARACTERS]) for text in aims),
-        "heading": any(_has_heading(remark[:_OPENING_CHARACTERS]) for remark in announced),
-    }
+    return {"new_number": not new <= old, "same_number": new <= old}
 
 
-@functools.lru_cache(256)
 def _kinds_in(text: str) -> set[str]:
     words = split_words(text[:_OPENING_CHARACTERS])
     found = _KIND_OF_PHRASE.keys() & [*words, *map(" ".join, pairwise(["^", *words]))]
