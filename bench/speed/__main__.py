@@ -1,10 +1,12 @@
 """Measures speed on a broker of its own, and prints a line of JSON for each trial. Linux only."""
 
 import argparse
+import compileall
 import contextlib
 import json
 import signal
 
+import sealstream
 from bench.speed import trials
 from bench.speed.memory import memory
 from bench.speed.race import CONTENDERS, race
@@ -44,6 +46,7 @@ def main():
     if unknown := set(options.trials) - TRIALS.keys():
         parser.error(f"no such trial: {', '.join(unknown)}")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that no contender is left running
+    compileall.compile_dir(sealstream.__path__[0], quiet=1)  # as an install does, and as the JVM gets its archive
     with contextlib.ExitStack() as stack:
         bootstrap = options.bootstrap or stack.enter_context(Broker()).bootstrap_servers
         for name in options.trials or TRIALS:

@@ -73,7 +73,7 @@ def recovery(bootstrap, options):
     """A process with 100,000 open runs is killed. Time runs from the next start to an intent on each partition."""
     workload = Workload(options.seed, OPEN_RUNS * 2, open_runs=1_000, run_atoms=(2, 2))
     ends = [record for record in workload.records if b'"run_end"' in record[2] and b"forged" not in record[1]]
-    command, seconds = worker(classifier="local", processes=1), []
+    command, seconds, peaks = worker(classifier="local", processes=1), [], []
     with new_track(bootstrap) as track:
         preload(bootstrap, track.prefix, [record for record in workload.records if b'"run_end"' not in record[2]])
         for number in range(options.rounds + 1):
@@ -81,12 +81,12 @@ def recovery(bootstrap, options):
             with running(command, track.env) as process:
                 _end_runs(track, ends[-30 * number - 30 :][:30])
                 seconds.append(time.monotonic() - started)
-                if number == 0:
-                    full_mb = largest_mb(process)
+                peaks.append(largest_mb(process))
                 stop(process, [signal.SIGKILL])
     return {
         "open_runs": OPEN_RUNS,
-        "process_mb": round(full_mb),
+        "process_mb": round(peaks[0]),
+        "restored_process_mb": round(max(peaks[1:])),
         "recovery_s": round(statistics.median(seconds[1:]), 1),
     }
 

@@ -1,9 +1,12 @@
 import asyncio
+from types import SimpleNamespace
 
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.record.memory_records import MemoryRecords
 
-from sealstream.worker.runtime.lane import Output, batches_of
+from sealstream.kafka.connection import Connection
+from sealstream.worker.runtime import lane as lane_module
+from sealstream.worker.runtime.lane import Lane, Output, batches_of
 
 
 def test_outputs_keep_their_order_in_batches_and_one_larger_than_a_batch_goes_alone():
@@ -24,3 +27,20 @@ def test_outputs_keep_their_order_in_batches_and_one_larger_than_a_batch_goes_al
         ("intents", [b"1", b"5"]),
         ("state", [b"4"]),
     ]
+
+
+def test_slow_steps_give_other_tasks_a_turn_after_each_and_quick_ones_seldom(monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(lane_module, "time", clock)
+
+    async def turns_given(seconds_a_step):
+        lane, turns = Lane(TopicPartition("a.journal", 0), "group", Connection(), None, asyncio.Event()), []
+        for step in range(100):
+            asyncio.get_running_loop().call_soon(lambda step=step: turns.append(step))
+            clock.now += seconds_a_step
+            await lane.give_way()
+        given = len(turns)
+        await lane.close()
+        return given
+
+    assert (asyncio.run(turns_given(0.01)), asyncio.run(turns_given(0.000_001))) == (100, 1)

@@ -12,3 +12,9 @@ def test_the_preload_imports_the_worker_and_leaves_the_collector_on():
 def test_the_supervisor_leaves_the_import_of_faust_to_the_fork_server():
     code = "import sys, sealstream.cli.worker; print(*{'faust', 'aiokafka'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"
+
+
+def test_a_process_needs_only_one_kafka_library():
+    modules = "sealstream.worker.supervisor.process, sealstream.worker.stages.labeller"
+    code = f"import sys, {modules}; print(*{{'kafka', 'aiokafka'}} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "aiokafka\n"

@@ -179,19 +179,16 @@ def test_tail_filters_summaries_and_refuses_one_that_the_sealers_key_did_not_sig
         assert sum(isinstance(each, IntentSummary) for each in feed) == 4
 
 
-def test_a_worker_that_may_not_write_summaries_says_so_and_goes_on(secure):
+def test_a_worker_that_may_not_write_summaries_says_so_and_goes_on_until_it_may(secure):
     connection = secure.connection("PLAIN", prefix=f"{PREFIX}-summaries")
     superuser = Connection(f"127.0.0.1:{secure.plain_port}", connection.prefix)
-
-    def deny(operation):
-        topic = admin.ResourcePattern(admin.ResourceType.TOPIC, connection.topic("summaries"))
-        with open_admin(superuser) as client:
-            assert not client.create_acls(
-                [admin.ACL(f"User:{USER}", "*", operation, admin.ACLPermissionType.DENY, topic)]
-            )["failed"]
-
-    deny(admin.ACLOperation.CREATE)
-    deny(admin.ACLOperation.WRITE)
+    topic = admin.ResourcePattern(admin.ResourceType.TOPIC, connection.topic("summaries"))
+    denials = [
+        admin.ACL(f"User:{USER}", "*", operation, admin.ACLPermissionType.DENY, topic)
+        for operation in (admin.ACLOperation.CREATE, admin.ACLOperation.WRITE)
+    ]
+    with open_admin(superuser) as client:
+        assert not client.create_acls(denials)["failed"]
     assert "summaries" not in create_topics(connection, 1)
     assert "summaries" in create_topics(superuser)
     tape = Tape()
@@ -203,4 +200,11 @@ def test_a_worker_that_may_not_write_summaries_says_so_and_goes_on(secure):
         read(superuser, "labels", 6)
         assert "no summaries are published" in worker.log
         assert "starting it again" not in worker.log
-    assert read(superuser, "summaries") == []
+        assert read(superuser, "summaries") == []
+        with open_admin(superuser) as client:
+            client.delete_acls(denials)
+        worker.wait_for_log("the processes start again")
+        wait_for(lambda: worker.log.count("the worker is ready") == 2, "the new processes")
+        finish(begin(tape, "blog"))
+        send(superuser, tape.take())
+        assert {each.agent_run_id for each in published(superuser, 3)} == {"blog"}
