@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from sealstream.model.codec import encode_json
+from sealstream.transcripts.masking.cues import Cues
 from sealstream.transcripts.masking.mask import mask, starred
 from sealstream.transcripts.masking.shapes import email_addresses
 from tests.support.claude_log import atoms, call, calls, edit, edited, imported, messages, result, user
@@ -193,3 +194,9 @@ def test_a_megabyte_of_near_misses_is_masked_to_the_end(unit):
 def test_masking_only_ever_puts_an_asterisk_for_a_character(pieces):
     text = "".join(pieces)
     assert all(now in (was, "*") for was, now in zip(text, mask(text, ".env"), strict=True))
+
+
+def test_a_cue_is_found_inside_another_and_taken_literally():
+    cues = Cues([b"pass", b"pgpass", b"ass", b"@(", b"a.c"])
+    assert cues.found_in(b"\xff\0 .pgpass @( abc") == {b"pass", b"pgpass", b"ass", b"@("}
+    assert cues.found_in(b"") == set()
