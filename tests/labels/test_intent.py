@@ -258,6 +258,10 @@ def test_a_step_in_the_tests_does_not_name_a_change_to_the_code():
     assert title.startswith("Truncate the basket totals to cents")
 
 
+def test_a_scratch_file_is_named_by_its_heading():
+    assert title_with(change("ok", "/tmp/body.md"), "## Faster exports") == "Write scratch files: Faster exports"
+
+
 def test_words_are_found_in_text_without_spaces():
     assert telling("検索結果をキャッシュする") & telling("キャッシュの検索を直す") == {"検索", "キャッシュ"}
 

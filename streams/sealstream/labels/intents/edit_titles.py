@@ -54,7 +54,8 @@ def edit_titles(context: IntentContext) -> Iterator[Titled]:
         yield "version", f"Set the version to {versions[0][0][:30]}"
     main = [path for path in paths[:_FILES_DESCRIBED] if context.weights[path] > _MINOR * context.weights[paths[0]]]
     old = [edit for edit in edits if edit.path not in new]
-    for path in filter(new.__contains__, main):
+    # Tests that come with new code are not what is new.
+    for path in filter(new.__contains__, [path for path in main if kind_of(path) != "test"] or main):
         yield "new file", _new_file(path, next((edit.added for edit in edits if edit.path == path), ""))
         yield "new and used", _new_and_used(path, old)
     code = [edit for edit in edits if edit.path in main and not _is_prose(edit.path)]

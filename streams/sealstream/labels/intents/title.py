@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate, chain, islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from sealstream.labels.intents.candidates import PLAN_HEADING, Candidate, derived, from_commit, is_chore, written_down
@@ -34,6 +34,7 @@ _TESTS = re.compile(r"(?i:\btests?\b|regression)|Test|test_|_test")
 _ADDS_TESTS = re.compile(r"(?:Add|Write|Update|Fix)(?: (?!and|with)\S+){0,3} tests?\b")
 _DOCS = re.compile(r"\b(?:doc(?:s|ument\w*)?|readme|changelog|md|plan|spec|section)\b", re.IGNORECASE)
 _FOREIGN_TALK = re.compile("[?\uff1f我你吗嗎]|是否|ですか|ください|して$|줘|까$")
+_OPENING_HEADING = re.compile(r"\A#+ (\w.+)")
 _LAST_BRACKET = re.compile(r" \(\S+\)$")
 _SLASH_COMMAND = re.compile(r"(?<!\S)/[a-z]")
 _REVIEW = re.compile(r"^(?:Address|Apply|Fix|Resolve)\b.*\b(?:review|comments|feedback|findings)\b")
@@ -91,10 +92,11 @@ def sole_commit(context: IntentContext) -> Candidate | None:
     for commit in context.commits:
         if commit.is_alone and commit.purity == 1 and commit.share > _NEARLY_ALL:
             words = telling(title := from_commit(commit.subject))
-            # Usually the first edit is enough, so the others are not read.
-            shared = accumulate((words & telling(text_of(edit)) for edit in context.edits), frozenset.union)
-            if not _REVIEW.search(title) and any(len(each) >= _FEWEST_WORDS for each in shared):
-                return Candidate(title, "commit", "commit", reach=commit.share)
+            shared: set[str] = set()
+            for edit in () if _REVIEW.search(title) else context.edits:
+                shared |= words & telling(text_of(edit))
+                if len(shared) >= _FEWEST_WORDS:
+                    return Candidate(title, "commit", "commit", reach=commit.share)
     return None
 
 
@@ -110,7 +112,7 @@ def _aside_title(context: IntentContext) -> Candidate:
         files = (file_name(path).removesuffix(".md").replace("_", " ") for path in context.paths)
         lead, names = "Save a note", chain(_NOTE.findall(text), (name for name in files if name != "MEMORY"))
     else:
-        lead, names = "Write scratch files", chain()
+        lead, names = "Write scratch files", chain(_OPENING_HEADING.findall(text))
     return Candidate(fitted(f"{lead}: {next(names, listed(context.paths))}"), "paths", "aside")
 
 
