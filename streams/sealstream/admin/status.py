@@ -9,7 +9,7 @@ from kafka import KafkaAdminClient, TopicPartition
 from msgspec import Struct
 
 from sealstream.admin.ledger import Totals, add_snapshot, indexed_fold, latest_positions, read_snapshots, sealers_fold
-from sealstream.admin.problems import differing_settings, lost_input, lost_output, stalls, unsafe_topics
+from sealstream.admin.problems import Positions, differing_settings, lost_input, lost_output, stalls, unsafe_topics
 from sealstream.errors import BrokerError
 from sealstream.fold.waits import OpenRun, describe_run
 from sealstream.history.database import Index
@@ -143,33 +143,15 @@ def read_status(connection: Connection, *, patience: float = 3, stall_timeout: f
 def _status(history: TopicHistory, patience: float, stall_timeout: float) -> Status:
     connection = history.connection
     with Reader(connection) as reader, open_admin(connection) as admin, broker_errors("read the status"):
-        lanes = all_lanes(reader)
-        known = lanes + former_lanes(reader)
-        before = latest_positions(history, known)
-        # Snapshots first, so that none is ahead of the journal's ends; positions last, so that none is behind them.
-        state_ends = reader.end_offsets("state")
-        ends, blocked = decided_ends(reader, [name for name in TOPICS if name != "positions"], patience)
-        position_ends, position_stops = decided_ends(reader, ["positions"], patience)
-        after = latest_positions(history, known, position_ends["positions"])
+        offsets = _read_offsets(history, reader, patience)
+        lanes, after = offsets.lanes, offsets.after
         workers, ids = members_of(admin, connection), read_shapes(admin, connection).ids
         replaced = {lane: replaced_topics(reader, lane, after[lane], ids) for lane in lanes if lane in after}
         usable = {lane: after[lane] for lane in replaced if lane.topic not in replaced[lane]}
-        transactions = list(open_transactions(admin, connection, blocked | position_stops))
-        history.follow("state", add_snapshot, state_ends)
-        tally = _Tally(history.index)
-        for lane in (lane for lane in lanes if lane.stage == "sealer" and (lane in usable or lane not in after)):
-            tally.add(reader, lane, after.get(lane), state_ends.get(lane.partition, 0), ends["journal"][lane.partition])
-        tally.ledger.add_intake(
-            *([at for lane, at in each.items() if lane.stage == "intake"] for each in (before, after))
-        )
-        rows, overdue = [], {}
-        for lane in lanes:
-            row, waiting = _lane_status(reader, connection, lane, usable.get(lane), ends[lane.topic], workers)
-            rows.append(row)
-            is_old = waiting and waiting.timestamp_ms / 1000 < time.time() - stall_timeout
-            if is_old and (row.worker or lane not in tally.without_input):  # a sealer that stops leaves a tick unread
-                overdue[lane] = row.worker
-        balances = None if position_stops or "journal" in blocked else tally.ledger.unaccounted == 0
+        transactions = list(open_transactions(admin, connection, offsets.blocked))
+        tally = _count_records(history, reader, offsets, usable)
+        rows, overdue = _measure_lag(reader, connection, offsets, usable, workers, tally.without_input, stall_timeout)
+        balances = None if offsets.blocked.keys() & {"positions", "journal"} else tally.ledger.unaccounted == 0
         problems = [
             *unsafe_topics(connection),
             *lost_input(reader, connection, after, replaced),
@@ -180,6 +162,29 @@ def _status(history: TopicHistory, patience: float, stall_timeout: float) -> Sta
             *_problems(rows, transactions, tally.ledger, balances),
         ]
     return Status(workers, rows, tally.open_runs, tally.oldest, transactions, tally.ledger, balances, problems)
+
+
+class _Offsets(Struct, frozen=True):
+    """How far the topics can be read, with the positions from `before` and `after` that was found."""
+
+    lanes: list[LaneId]
+    before: Positions
+    state_ends: Ends
+    ends: dict[str, Ends]
+    blocked: dict[str, Ends]
+    after: Positions
+
+
+def _read_offsets(history: TopicHistory, reader: Reader, patience: float) -> _Offsets:
+    lanes = all_lanes(reader)
+    known = lanes + former_lanes(reader)
+    before = latest_positions(history, known)
+    # Snapshots first, so that none is ahead of the journal's ends; positions last, so that none is behind them.
+    state_ends = reader.end_offsets("state")
+    ends, blocked = decided_ends(reader, [name for name in TOPICS if name != "positions"], patience)
+    position_ends, position_stops = decided_ends(reader, ["positions"], patience)
+    after = latest_positions(history, known, position_ends["positions"])
+    return _Offsets(lanes, before, state_ends, ends, blocked | position_stops, after)
 
 
 def _hosts_by_settings(workers: list[Member]) -> dict[str, set[str]]:
@@ -221,6 +226,41 @@ class _Tally:
             self.problems.append(
                 f"damaged_snapshots: {lane} has damaged snapshots; restart it, or run `sealstream repair snapshots`"
             )
+
+
+def _count_records(history: TopicHistory, reader: Reader, offsets: _Offsets, usable: Positions) -> _Tally:
+    history.follow("state", add_snapshot, offsets.state_ends)
+    tally = _Tally(history.index)
+    for lane in offsets.lanes:
+        if lane.stage == "sealer" and (lane in usable or lane not in offsets.after):
+            state_end, end = offsets.state_ends.get(lane.partition, 0), offsets.ends["journal"][lane.partition]
+            tally.add(reader, lane, offsets.after.get(lane), state_end, end)
+    tally.ledger.add_intake(_of_intake(offsets.before), _of_intake(offsets.after))
+    return tally
+
+
+def _of_intake(positions: Positions) -> list[Position]:
+    return [position for lane, position in positions.items() if lane.stage == "intake"]
+
+
+def _measure_lag(
+    reader: Reader,
+    connection: Connection,
+    offsets: _Offsets,
+    usable: Positions,
+    workers: list[Member],
+    without_input: set[LaneId],
+    stall_timeout: float,
+) -> tuple[list[LaneStatus], dict[LaneId, str | None]]:
+    """Return each lane's status, and the worker of each lane whose next record is older than `stall_timeout`."""
+    rows, overdue = [], {}
+    for lane in offsets.lanes:
+        row, waiting = _lane_status(reader, connection, lane, usable.get(lane), offsets.ends[lane.topic], workers)
+        rows.append(row)
+        is_old = waiting and waiting.timestamp_ms / 1000 < time.time() - stall_timeout
+        if is_old and (row.worker or lane not in without_input):  # a sealer that stops leaves a tick unread
+            overdue[lane] = row.worker
+    return rows, overdue
 
 
 def _lane_status(
