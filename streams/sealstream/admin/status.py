@@ -165,7 +165,7 @@ def _status(history: TopicHistory, patience: float, stall_timeout: float) -> Sta
 
 
 class _Offsets(Struct, frozen=True):
-    """How far the topics can be read, with the positions from `before` and `after` that was found."""
+    """How far each topic can be read. The positions were read `before` and `after` those ends."""
 
     lanes: list[LaneId]
     before: Positions
