@@ -24,7 +24,7 @@ EDITS_SHOWN = 7
 PROMPTS_SHOWN = 4
 LINES_SHOWN = 42
 WIDTH = 140
-STANDARD = """Read each title beside its prompts and its diff. It is good only if it tells a reviewer truly what changed.
+STANDARD = """Read each title beside its prompts and diff. It is good only if it tells a reviewer truly what changed.
 A borderline title is bad. Answer with a line of "good" and the good ids, and one of "bad" and the rest."""
 
 
