@@ -1,6 +1,7 @@
 """Public records to and from the bytes on a topic. Decoding checks the form; `verify` checks ids and signatures."""
 
 import codecs
+import functools
 from typing import TypeVar
 from urllib.parse import quote
 
@@ -10,6 +11,7 @@ from sealstream.errors import InvalidRecord, TooLarge
 from sealstream.model import limits
 from sealstream.model.atom import KEY_BYTES, MAGIC, SIGNATURE_BYTES, VERSION, Atom, Op, Provenance, Signature, body_of
 from sealstream.model.entry import Entry
+from sealstream.model.ids import RunId
 from sealstream.model.intent import Intent, Observation, SealedIntent
 
 _ID_BYTES = 32
@@ -159,13 +161,17 @@ def _payload(data: bytes) -> bytes:
 
 def intent_headers(intent: SealedIntent) -> list[tuple[str, bytes]]:
     """There is no `ce_time`: a replay must give the same headers, so they depend on the intent alone."""
-    # CloudEvents forbids control characters, and bridges copy these values into HTTP headers.
-    subject = "/".join(quote(name, safe="") for name in intent.run)
     return [
         ("ce_specversion", b"1.0"),
         ("ce_id", intent.id.encode()),
         ("ce_type", b"sealstream.intent.sealed.v1"),
         ("ce_source", b"/sealstream"),
-        ("ce_subject", subject.encode()),
+        ("ce_subject", _subject_of(intent.run)),
         ("content-type", b"application/json"),
     ]
+
+
+@functools.lru_cache(maxsize=4_096)
+def _subject_of(run: RunId) -> bytes:
+    """CloudEvents forbids control characters, and bridges copy these values into HTTP headers."""
+    return "/".join(quote(name, safe="") for name in run).encode()
