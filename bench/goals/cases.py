@@ -1,6 +1,5 @@
 """Seals each labelled goal's edits as one intent, with the log that the fold would hold then."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -48,11 +47,6 @@ def cases(folders: Iterable[Path], *, set_aside: bool) -> Iterator[Case]:
 def word_f1(title: str, summary: str) -> float:
     ours, theirs = stems(title), stems(summary)
     return 2 * len(ours & theirs) / (len(ours) + len(theirs))
-
-
-def digest_of(summary: str, title: str) -> str:
-    """Names a title of one goal in a list of grades, so that the list holds no text from the logs."""
-    return hashlib.sha256(f"{summary}\n{title}".encode()).hexdigest()[:10]
 
 
 def _sealed(file: Path, goals: list[dict]) -> Iterator[tuple[dict, Sealed]]:

@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from bench.goals.cases import Case, cases, digest_of, word_f1
+from bench.goals.cases import Case, cases, word_f1
 from sealstream.labels.intents.classes import CLASSES
 from sealstream.labels.intents.context import Edit, gather, said
 from sealstream.labels.intents.label import label_intent
@@ -24,8 +24,6 @@ EDITS_SHOWN = 7
 PROMPTS_SHOWN = 4
 LINES_SHOWN = 42
 WIDTH = 140
-STANDARD = """Read each title beside its prompts and diff. It is good only if it tells a reviewer truly what changed.
-A borderline title is bad. Answer with a line of "good" and the good ids, and one of "bad" and the rest."""
 
 
 def main() -> None:
@@ -40,7 +38,6 @@ def main() -> None:
         places, count = range(len(found)), arguments.sample
         read = [] if arguments.after is None else random.Random(arguments.after).sample(places, count)
         order = sorted(random.Random(arguments.seed).sample(places, len(found)), key=read.__contains__)
-        print(STANDARD)
         for number, place in enumerate(order[:count], 1):
             print_intent(f"{number}{' (a repeat)' * (place in read)}", found[place])
     else:
@@ -79,8 +76,7 @@ def print_intent(number: str, case: Case) -> None:
         for item in context.during
         for path, atom in zip(itertools.cycle(item.entry.paths or ("",)), item.atoms)
     ]
-    title = label_of(case).title
-    print(f"\n## {number}. ID: {digest_of(case.goal['summary'], title)} TITLE: {title}")
+    print(f"\n## {number}. TITLE: {label_of(case).title}")
     prompts = dict.fromkeys([context.request, *context.requests[:1], *said("user", context.during)])
     for prompt in itertools.islice(filter(None, prompts), PROMPTS_SHOWN):
         print(f"PROMPT: {plain(prompt)[: 2 * WIDTH]}")

@@ -1,32 +1,29 @@
 """Rebuilds the models that title and classify intents: `python -m bench.goals.train FOLDER...`."""
 
 import argparse
+import hashlib
 import statistics
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 
-from bench.goals.cases import Case, cases, digest_of, word_f1
+from bench.goals.cases import Case, cases, word_f1
 from bench.requests.fitting import FOLDS, Row, design_matrix, fit, folds_of, table_of
 from sealstream.labels import linear
 from sealstream.labels.intents.classes import VOTERS, blended, features
 from sealstream.labels.intents.context import IntentContext, gather
-from sealstream.labels.intents.gist import chances, telling, weights_of
-from sealstream.labels.intents.title import Field, choose_title, described, field_of
+from sealstream.labels.intents.title import choose_title, described
 
 HEADING = "# Weights in hundredths, written by bench/goals/train.py from model-labelled goals in public logs.\n"
 MIN_OWNERS = 3
 TITLE_SMOOTHING = 50
-GRADES = [Path(__file__).with_name(name) for name in ("judged.txt", "graded.txt")]
+JUDGED = Path(__file__).with_name("judged.txt")
 MERITS = {"good": 1.0, "weak": 0.4, "bad": 0.0}
-GUESS_WEIGHT = 0.15
-CENTRING = 0.7  # what counts most is how a candidate stands among its rivals
+GUESS_WEIGHT = 0.3
 TITLE_SCALE = 25  # so that whole hundredths are fine enough
 STRENGTH = 0.15
-GIST_STRENGTH = 0.15
 
 
 def main() -> None:
@@ -39,9 +36,7 @@ def train(found: list[Case]) -> None:
     contexts = [gather(case.sealed.intent, case.sealed.log) for case in found]
     goals = Counter(case.owner for case in found)
     weights = [min(1.0, (40 / goals[case.owner]) ** 0.5) for case in found]  # so that no owner's habits rule
-    fields = [field_of(context) for context in contexts]
-    _write("gist", train_gist(found, fields, weights))  # each model is read back to train the next
-    _write("title", train_titles(found, contexts, fields, weights))
+    _write("title", train_titles(found, contexts, weights))
     titles = [choose_title(context).title for context in contexts]
     for field, voter in VOTERS.items():
         votes = [list(voter(*each)) for each in zip(titles, contexts, strict=True)]
@@ -56,55 +51,35 @@ def train(found: list[Case]) -> None:
         _write(field, fitted.table)
 
 
-def train_gist(found: list[Case], fields: list[Field], weights: list[float]) -> str:
-    """Learn which of the candidates' words the goal's summary has."""
-    rows = [
-        Row([(1.0, named)], (), str(word in telling(case.goal["summary"])), case.owner, weight)
-        for case, field, weight in zip(found, fields, weights, strict=True)
-        for word, named in sorted(field.word_features.items())
-        if word.isascii()  # as summaries are
-    ]
-    names, matrix = design_matrix(rows, MIN_OWNERS)
-    model = LogisticRegression(C=GIST_STRENGTH, max_iter=500)
-    model.fit(matrix, [row.truth for row in rows], [row.weight for row in rows])
-    return table_of(names, ["odds"], np.append(model.coef_, model.intercept_)[:, None])
-
-
-def train_titles(found: list[Case], contexts: list[IntentContext], fields: list[Field], weights: list[float]) -> str:
-    """Learn each candidate's merit: its grade, or else a guess from its words and the summary's."""
-    lines = (line for file in GRADES for line in file.read_text(encoding="utf-8").splitlines())
-    graded_lines = (line.split() for line in lines if line.startswith(tuple(MERITS)))
-    grade_of = {digest: grade for grade, *digests in graded_lines for digest in digests}
+def train_titles(found: list[Case], contexts: list[IntentContext], weights: list[float]) -> str:
+    """Learn each candidate's merit: its grade in `judged.txt`, or else a guess from its words and the summary's."""
+    lines = (line.split() for line in JUDGED.read_text(encoding="utf-8").splitlines() if not line.startswith("#"))
+    grade_of = {digest: grade for grade, *digests in lines for digest in digests}
     rows, merits, scores, grades, numbers = [], [], [], [], []
-    for number, (case, context, field, weight) in enumerate(zip(found, contexts, fields, weights, strict=True)):
-        gist = chances(field.word_features, weights_of("gist"))
-        for candidate, named in () if context.is_aside else described(context, field, gist):
+    for number, (case, context, weight) in enumerate(zip(found, contexts, weights, strict=True)):
+        for candidate, groups in () if context.is_aside else described(context):
             title, summary = candidate.title, case.goal["summary"]
-            grade = grade_of.get(digest_of(summary, title))
+            grade = grade_of.get(hashlib.sha256(f"{summary}\n{title}".encode()).hexdigest()[:10])
             is_english = sum(letter.isalpha() and not letter.isascii() for letter in title) < 2  # as summaries are
             if grade or is_english:
                 scores.append(word_f1(title, summary))
                 guess = min(1.0, 1.8 * scores[-1]) if is_english else MERITS[grade]
                 merits.append(0.75 * MERITS[grade] + 0.25 * guess if grade else guess)
-                groups = [(value, [name]) for name, value in named.items()]
                 rows.append(Row(groups, (), "", case.owner, 1.0 if grade else GUESS_WEIGHT * weight))
                 grades.append(grade)
                 numbers.append(number)
     names, matrix = design_matrix(rows, MIN_OWNERS)
-    weight, folds = np.array([row.weight for row in rows]), folds_of(rows)
-    mean_of_goal = sparse.csr_matrix((weight / np.bincount(numbers, weight)[numbers], (numbers, range(len(rows)))))
-    centred, merit = (each - CENTRING * (mean_of_goal @ each)[numbers] for each in (matrix, np.array(merits)))
+    merit, weight, folds = np.array(merits), np.array([row.weight for row in rows]), folds_of(rows)
     model, guesses = Ridge(TITLE_SMOOTHING), np.zeros(len(rows))
     for fold in range(FOLDS):
         seen = folds != fold
-        guesses[~seen] = model.fit(centred[seen], merit[seen], weight[seen]).predict(matrix[~seen])
+        guesses[~seen] = model.fit(matrix[seen], merit[seen], weight[seen]).predict(matrix[~seen])
     rising = np.argsort(guesses)  # so the last of each goal's is its best
     chosen = {numbers[at]: scores[at] for at in rising}
     graded = Counter({numbers[at]: grades[at] for at in rising if grades[at]}.values())
-    print(f"title: {sum(map(bool, grades)):,} of {len(rows):,} candidates have a grade")
     print(f"title: word F1 {statistics.mean(chosen.values()):.3f} on {len(chosen):,} goals in folds by owner")
-    print(f"title: the best of each goal's graded candidates, in the same folds: {dict(graded.most_common())}")
-    model.fit(centred, merit, weight)
+    print(f"title: the best of each goal's judged candidates, in the same folds: {dict(graded.most_common())}")
+    model.fit(matrix, merit, weight)
     return table_of(names, ["merit"], TITLE_SCALE * np.append(model.coef_, model.intercept_)[:, None])
 
 

@@ -2,11 +2,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from msgspec.structs import replace
 
-from sealstream.labels.intents.context import gather
-from sealstream.labels.intents.gist import telling
 from sealstream.labels.intents.label import Lessons, gist_of, label_intent
-from sealstream.labels.intents.subjects import fitted
-from sealstream.labels.intents.title import choose_title
 from sealstream.labels.outcome_labeller import OutcomeLabeller
 from sealstream.labels.records import CorrectionRecord, encode_label_record
 from sealstream.labels.requests.settings import LabelSettings
@@ -171,99 +167,6 @@ def test_with_only_talk_the_edits_give_the_title(path, before, after, title):
     sizes = {"deleted_characters": len(before), "inserted_characters": len(after)}
     atom = replace(edit.atoms[0], deleted=before, inserted=after, **sizes)
     assert label_intent(sealed.intent, [*earlier, replace(edit, atoms=(atom,))]).title == title
-
-
-def title_with(story, *texts):
-    """The title when the story's edits, in order, each insert twenty such lines."""
-    [sealed] = story.sealed()
-    inserted, log = iter(texts), []
-    for item in sealed.log:
-        text = f"{next(inserted)}\n" * 20 if item.atoms else ""
-        atoms = tuple(replace(atom, deleted="", inserted=text, inserted_characters=len(text)) for atom in item.atoms)
-        log.append(replace(item, atoms=atoms))
-    return label_intent(sealed.intent, log).title
-
-
-@pytest.mark.parametrize(
-    ("remark", "title"),
-    [
-        ("Both paths leak a socket, so I'll close the pool on shutdown.", "Close the pool on shutdown"),
-        ("I'll set `keepalive: false` on the socket pool.", "Set keepalive:false on the socket pool"),
-    ],
-)
-def test_a_change_is_found_wherever_a_sentence_has_it(remark, title):
-    story = Story().asks("yes").says(remark).edits("net.py")
-    assert title_with(story, "pool.close_dead_sockets(keepalive=False, on=shutdown)") == title
-
-
-@pytest.mark.parametrize(
-    ("text", "title"),
-    [
-        (
-            "Add a nightly export of settled invoices for accounting and update the scheduler's job table to list it",
-            "Add nightly export of settled invoices for accounting",
-        ),
-        (
-            "Delete archived customer invoices from primary storage buckets when no open dispute refers to them",
-            "Delete archived customer invoices from primary storage buckets…",
-        ),
-        (
-            "Replace hand-written currency rounding helpers in checkout totals with calls into shared money library",
-            "Replace hand-written currency rounding helpers in checkout totals…",
-        ),
-        (
-            "If shoppers empty their baskets during express checkout, send them straight back onto product pages",
-            "If shoppers empty their baskets during express checkout…",
-        ),
-    ],
-)
-def test_a_cut_is_unmarked_only_if_what_is_left_is_true_alone(text, title):
-    assert fitted(text) == title
-
-
-def test_a_commit_that_only_says_review_gives_way_to_what_changed():
-    story = Story().asks("Address the review comments").says("I'll close dead sockets on shutdown.").edits("pool.py")
-    story.runs("git commit -am 'Address pool review feedback'")
-    assert "close dead sockets on shutdown" in title_with(story, "close_dead_sockets(on=shutdown)").lower()
-
-
-def test_the_docs_of_a_larger_commit_are_named_as_docs():
-    story = change("go on", "refunds.py").pause().edits("docs/refunds.md").runs("git commit -am 'Support refunds'")
-    assert story.labels()[1].title == "Docs: Support refunds"
-
-
-def test_a_commit_that_is_only_a_version_is_a_release():
-    assert change("go on", "app.toml").runs("git commit -am 'chore: v2.4.1'").label().title.startswith("Release v2.4.1")
-
-
-@pytest.mark.parametrize(
-    ("text", "title"),
-    [
-        ("#!/bin/sh\n# Prunes expired user sessions\nrun", "Add prune.sh: Prunes expired user sessions"),
-        ("days=30\n# Weekends count as one day\nrun", "Add prune.sh"),
-    ],
-)
-def test_only_its_opening_comment_says_what_a_new_file_is_for(text, title):
-    [sealed] = change("ok", "prune.sh").sealed()
-    *earlier, edit = sealed.log
-    atom = replace(edit.atoms[0], inserted=text, inserted_characters=len(text))
-    context = replace(gather(sealed.intent, [*earlier, replace(edit, atoms=(atom,))]), changes={"prune.sh": "created"})
-    assert choose_title(context).title == title
-
-
-def test_a_step_in_the_tests_does_not_name_a_change_to_the_code():
-    story = Story().asks("yes").says("I'll truncate the basket totals to cents.").edits("basket.py")
-    story.says("Now add tests for the basket totals.").edits("tests/test_basket.py")
-    title = title_with(story, "totals = truncate(cents)", "assert basket.totals == cents")
-    assert title.startswith("Truncate the basket totals to cents")
-
-
-def test_a_scratch_file_is_named_by_its_heading():
-    assert title_with(change("ok", "/tmp/body.md"), "## Faster exports") == "Write scratch files: Faster exports"
-
-
-def test_words_are_found_in_text_without_spaces():
-    assert telling("検索結果をキャッシュする") & telling("キャッシュの検索を直す") == {"検索", "キャッシュ"}
 
 
 def test_a_chore_on_the_way_does_not_name_the_whole_change():

@@ -8,42 +8,30 @@ from typing import NamedTuple
 
 from sealstream.labels.intents.commits import bulk
 from sealstream.labels.intents.context import IntentContext, said, until_request
-from sealstream.labels.intents.edit_titles import edit_titles
-from sealstream.labels.intents.gist import telling
-from sealstream.labels.intents.subjects import (
-    MAX_TITLE,
-    VERBS,
-    first_phrase,
-    fitted,
-    imperative,
-    joined,
-    sentences,
-    statement,
-)
+from sealstream.labels.intents.edit_titles import edit_titles, listed
+from sealstream.labels.intents.subjects import MAX_TITLE, VERBS, fitted, imperative, joined, sentences, statement
 from sealstream.labels.records import TitleSource
 from sealstream.model.entry import NO_DETAILS
 from sealstream.text.paths import file_name, kind_of
-from sealstream.text.words import stems
+from sealstream.text.words import split_words, stems
 
 _TYPES = "feat|fix|docs?|tests?|refactor|perf|style|chore|build|ci|revert"
 _CONVENTIONAL = re.compile(rf"(?:\W+ |:\w+: )?({_TYPES}|\w+(?=\())(?:\(([^()]*)\))?!?: *(.+)", re.IGNORECASE)
 _LEAD_OF_TYPE = {"fix": "Fix", "doc": "Docs", "docs": "Docs", "test": "Tests", "tests": "Tests", "revert": "Revert"}
-_UNFINISHED = re.compile(
-    r"^(?:\W*wip\b|fixup!|squash!|amend!|checkpoint$|merge (?:branch|remote|pull|main))|\$[\w{(]", re.I
-)
+_UNFINISHED = re.compile(r"^(?:\W*wip\b|fixup!|squash!|amend!|checkpoint$|merge (?:branch|remote|pull))|\$[\w{(]", re.I)
 _TRIMMINGS = re.compile(r"^fixup: |^\[Phase \d+\] | (?:Entire-Checkpoint|Co-Authored-By): .*")
 _QUOTED_SUBJECT = re.compile(rf"\b(?:{_TYPES})(?:\([^()\n]*\))?!?: [^\n`\"|*\[]{{12,}}(?=[\n`\"|*]|$)")
 _PULL_REQUEST = re.compile(r"""gh pr create\b.*?(?:--title|-t)[ =](?:"([^"\n]+)"|'([^'\n]+)')""", re.DOTALL)
-PLAN_HEADING = re.compile(
+_HEADING = re.compile(
     r"^# +(?:(?:\w+ )?[Pp]lan[o]? *(?::|-|—|for) *)?(.+?)(?: [-—])?(?: Implementation)?(?: Plan)?$", re.M
 )
+_NOTE = re.compile(r"""^(?:description|name(?=: \S+ \S+ )): *["']?(.+?)["']?$""", re.MULTILINE)
 _OFFER = re.compile(
     r"\?|\b(?:want me|if you|would you|should i|shall i|you can|you'll|you could|you may|next step)", re.I
 )
 # Chinese, Japanese and Korean have no imperative to look for at the start, so a word for a change stands in for it.
 _CHANGE_WORD = re.compile(
-    "追加|修正|実装|更新|削除|変更|作成|置き換|対応|改善|導入|整理|统一|調整|调整|移除|重构|重構|替换|实现|更改|修改"
-    "|移行|增加|添加|新增|修复|修復|删除|刪除|改为|改成|优化|實作|추가|수정|구현|삭제|변경"
+    "追加|修正|実装|更新|削除|変更|作成|置き換|移行|增加|添加|新增|修复|修復|删除|刪除|改为|改成|优化|實作|추가|수정|구현|삭제|변경"
 )
 # An order with a verb that is not in our list.
 _ORDER = re.compile(
@@ -56,26 +44,17 @@ _ONLY_LOOKS = re.compile(
 )
 # "Step 4:" and its like number a piece of work, and say nothing of it.
 _NUMBERING = re.compile(
-    r"^(?:(?:step|task|phase|fix|item|part|wave|issue|finding|batch|pr|bug)[ -]?#?[A-Z]?\d[\w.]*"
-    r"|[A-Z]\d*(?=:)|[A-Z]+-\d+|#?\d[\d.]*)"
-    r" ?[:.)—-] +| \[done\]|(?<=^Implement )\w+ #?\d[\w #&]*: |\s*[\u2705\u2713].*",
+    r"^(?:(?:step|task|phase|fix|item|part|wave|issue|finding|batch|pr) ?#?[A-Z]?\d[\w.]*|[A-Z]\d*(?=:)|#?\d[\d.]*)"
+    r" ?[:.)—-] +|\s*[\u2705\u2713].*",
     re.IGNORECASE,
 )
 _ASKS_WHY = re.compile(r"\b(?:investigate|find out|figure out|check|look into)(?: as to)? why (.+)", re.IGNORECASE)
 _NEXT_PIECE = re.compile(r"(?:Now|Next),? (?:for )?(the (?:\S+ ){2,}\S+)")
 _NAMED_PIECE = re.compile(r"^(?:#+ |\*\*)?(?:Step|Task|Phase|Fix) #?\d\w* ?[:—-] +([^\n*]+?)(?:\. |[*\n]|$)", re.M)
-_NAMES_PART = re.compile(r"\b(?:doc|test|readme|changelog|guide|plan|spec|adr|note|record|cover|skill)|\.md", re.I)
-_CHORE = re.compile(
-    r"\bimports?\b|\bto the state\b|\bstate variable|\b(?:at|on) line \d|\bthe helper\b|^\w+ (?:it|them)\b"
-)
-# These finish a step, and are no second step.
-_AFTERWORK = re.compile(r"Address\b|Add failing|Apply\b")
-_TURN_TO_WORK = re.compile(r" (?=(?:[Ii]'(?:ll|m|ve)|I \w+ed|(?:I|we) need to|let(?: me|'s)|can (?:you|we)|please) )")
-_VERSION = re.compile(r"v?\d+\.\d+\.\d+\S*")
 _PLAN_FILE = re.compile(r"(?:^|/)(?:plan-)?\d{4}-\d\d-\d\d[\d_-]*([a-z]+(?:-[a-z\d]+)+)\.md")
 
 _SENTENCES_READ = 6
-_REMARKS_READ = 4
+_REMARKS_READ = 5
 _COMMITS_READ = 6
 _ENTRIES_BACK = 40
 _SMALLEST_PART = 0.15  # of a commit that is this intent
@@ -94,15 +73,9 @@ def conventional_type(subject: str) -> str:
     return match[1].lower() if (match := _CONVENTIONAL.fullmatch(subject)) else ""
 
 
-def is_chore(title: str) -> bool:
-    return bool(_CHORE.search(title))
-
-
 def from_commit(subject: str) -> str:
     """The subject without its conventional prefix, or nothing if it is only a placeholder."""
-    subject = _TRIMMINGS.sub("", subject).replace("`", "")
-    if _VERSION.fullmatch(version := subject.rpartition(": ")[2]):
-        return fitted(f"Release {version}")
+    subject = _TRIMMINGS.sub("", subject)
     if not (match := _CONVENTIONAL.fullmatch(subject)):
         return "" if _UNFINISHED.search(subject) else fitted(subject)
     kind, scope, rest = match[1].lower(), match[2] or "", match[3]
@@ -114,18 +87,28 @@ def from_commit(subject: str) -> str:
     return fitted(scoped if len(scoped) <= MAX_TITLE and stems(scope) - stems(rest) else rest)
 
 
-def written_down(context: IntentContext) -> list[Candidate]:
-    """Titles that were written as titles: of commits, plans and to-do items."""
-    return [each for each in chain(_commits(context), _plans(context), _todos(context)) if each.title]
-
-
-def derived(context: IntentContext) -> list[Candidate]:
-    """Titles that have to be made, from talk or from the edits."""
-    found = [*_requests(context), *_remarks(context)]
+def candidates(context: IntentContext) -> list[Candidate]:
+    found = [*_commits(context), *_plans(context), *_todos(context), *_requests(context), *_remarks(context)]
     names = [(file_name(path), weight) for path, weight in islice(context.weights.items(), 8)]
     for origin, title in edit_titles(context):
         found.append(Candidate(title, "paths", origin, (), sum(weight for name, weight in names if name in title)))
     return [each for each in found if each.title]
+
+
+def aside_title(context: IntentContext) -> Candidate:
+    """An agent's own plan or note is named as such, so that nobody takes it for the change that it describes."""
+    text = "\n".join(edit.atom.inserted for edit in context.edits)
+    if "plan" in map(kind_of, context.paths):
+        # The file's text is usually not captured, and its name is drawn at random.
+        shown = (item.entry.text for item in context.after if item.entry.tool == "ExitPlanMode")
+        asked = (imperative(each) or each for each in sentences(context.request) if len(split_words(each)) > 3)
+        lead, names = "Write a plan", chain(_HEADING.findall("\n".join([text, *shown])), asked)
+    elif any("memor" in path for path in context.paths):
+        files = (file_name(path).removesuffix(".md").replace("_", " ") for path in context.paths)
+        lead, names = "Save a note", chain(_NOTE.findall(text), (name for name in files if name != "MEMORY"))
+    else:
+        lead, names = "Write scratch files", chain()
+    return Candidate(fitted(f"{lead}: {next(names, listed(context.paths))}"), "paths", "aside")
 
 
 def _commits(context: IntentContext) -> Iterator[Candidate]:
@@ -144,10 +127,7 @@ def _commits(context: IntentContext) -> Iterator[Candidate]:
                 f"serves a feature {has_feature and conventional_type(commit.subject) != 'feat'}",
             )
             origin = "commit" if is_own else "shared commit"
-            title = from_commit(commit.subject)
-            if title and not is_own and (lead := _lead_of_part(context)) and not _NAMES_PART.search(title):
-                title = fitted(f"{lead}: {title}")
-            candidate = Candidate(title, "commit", origin, traits, commit.share)
+            candidate = Candidate(from_commit(commit.subject), "commit", origin, traits, commit.share)
             own += [candidate] * is_own
             yield candidate
     yield from _joined(own)
@@ -158,12 +138,6 @@ def _commits(context: IntentContext) -> Iterator[Candidate]:
                 yield Candidate(from_commit(subject.strip()), "summary", "quoted commit", shared)
         elif not item.entry.role and (request := _PULL_REQUEST.search(item.entry.text)):
             yield Candidate(from_commit(request[1] or request[2]), "summary", "pull request", shared)
-
-
-def _lead_of_part(context: IntentContext) -> str:
-    """Edits that are only the docs or the tests of a commit did not make the change that it names."""
-    kinds = set(map(kind_of, context.paths))
-    return "Docs" if kinds <= {"docs", "plan"} else "Tests" if kinds == {"test"} else ""
 
 
 def _plans(context: IntentContext) -> Iterator[Candidate]:
@@ -177,7 +151,7 @@ def _plans(context: IntentContext) -> Iterator[Candidate]:
                 if entry.tool == "ExitPlanMode" or (entry.role == "user" and "plan" in entry.text[:40].lower())
                 else ""
             )
-        if "# " in text and (heading := PLAN_HEADING.search(text)):
+        if heading := _HEADING.search(text):
             title = from_commit(_unnumbered(heading[1]))
             title = f"Implement {title}" if title.startswith("/") else title
             if item.atoms and all(kind_of(path) == "plan" for path in context.paths):
@@ -185,8 +159,7 @@ def _plans(context: IntentContext) -> Iterator[Candidate]:
             yield Candidate(fitted(title), "plan", "plan", (f"turn goes on {_turn_goes_on(context)}",))
     for path in context.paths:
         if named := _PLAN_FILE.search(path[-120:]):
-            lead = "Write a plan: " if set(map(kind_of, context.paths)) == {"plan"} and context.changes else ""
-            yield Candidate(fitted(lead + named[1].replace("-", " ")), "plan", "plan's name")
+            yield Candidate(fitted(named[1].replace("-", " ")), "plan", "plan's name")
             break
 
 
@@ -216,16 +189,12 @@ def _todos(context: IntentContext) -> Iterator[Candidate]:
 
 def _joined(steps: list[Candidate]) -> Iterator[Candidate]:
     """The two largest steps in one title, if they fit."""
-    telling_steps = (step for step in steps if len(telling(step.title)) > 1 and not _AFTERWORK.match(step.title))
-    largest = sorted(telling_steps, key=lambda step: -step.reach)[:2]
+    largest = sorted((step for step in steps if step.title), key=lambda step: -step.reach)[:2]
     if len(largest) == 2:
         first, second = sorted(largest, key=steps.index)
-        for pair in (first.title, second.title), (first_phrase(first.title), first_phrase(second.title)):
-            one, other = map(telling, pair)
-            if one - other and other - one and (title := joined(*pair)):
-                traits = (f"of {min(len(steps), 4)}",)
-                yield Candidate(title, first.source, f"two of {first.origin}", traits, first.reach + second.reach)
-                return
+        if title := joined(first.title, second.title):
+            traits = (f"of {min(len(steps), 4)}",)
+            yield Candidate(title, first.source, f"two of {first.origin}", traits, first.reach + second.reach)
 
 
 def _unnumbered(text: str) -> str:
@@ -248,35 +217,22 @@ def _requests(context: IntentContext) -> Iterator[Candidate]:
 def _remarks(context: IntentContext) -> Iterator[Candidate]:
     turns, steps = _edits_after("user", context), _edits_after("assistant", context)
     prompted = f"prompted {bool(context.requests)}"
-    announced: list[Candidate] = []
-    lead_in = context.lead_in
-    for age, text in enumerate(lead_in[: _REMARKS_READ - 1] + lead_in[_REMARKS_READ - 1 :][-1:]):
-        # The first reply to a request often says it again in better words, and so reaches as far as the request.
-        is_reply = text is lead_in[-1] and bool(context.requests)
-        traits = f"age {min(age, 3)}", prompted, f"reply {is_reply}"
-        told = list(_subjects(text, "summary", "lead-in", *traits, reach=(turns if age and is_reply else steps)[0][1]))
-        announced = announced or _orders(told)[-1:]
-        yield from told
+    for age, text in enumerate(context.lead_in[:_REMARKS_READ]):
+        yield from _subjects(text, "summary", "lead-in", f"age {min(age, 3)}", prompted, reach=steps[0][1])
     before = context.before[::-1]
     yield from _subjects(next(said("assistant", before[len(until_request(before)) :]), ""), "summary", "proposal")
-    for text in lead_in[:2]:
+    for text in context.lead_in[:2]:
         for piece in _NAMED_PIECE.findall(text)[-1:]:
             yield Candidate(fitted(_unnumbered(piece)), "summary", "named step", reach=steps[0][1])
     for text, reach in sorted(steps[1:], key=lambda step: -step[1])[:_REMARKS_READ]:
         if text != context.summary:
-            told = list(_subjects(text, "summary", "remark", reach=reach))
-            announced += _orders(told)[-1:]
-            yield from told
-    yield from _joined(announced)
+            yield from _subjects(text, "summary", "remark", reach=reach)
     last_turn = [] if _turn_goes_on(context) else list(said("assistant", until_request(context.after)))
     for text, reach in (dict.fromkeys(last_turn[-1:], turns[-1][1]) | {context.summary: turns[0][1]}).items():
         first = f"first turn {text == context.summary}"
         told = list(_subjects(text, "summary", "summary", first, statements=3, reach=reach))
-        yield from [*told, *_joined([each._replace(reach=reach / 2) for each in _orders(told)])]
-
-
-def _orders(told: list[Candidate]) -> list[Candidate]:
-    return [each for each in told if "order" in each.traits and each.title.isascii() and not is_chore(each.title)]
+        orders = [each._replace(reach=reach / 2) for each in told if "order" in each.traits and each.title.isascii()]
+        yield from [*told, *_joined(orders)]
 
 
 def _edits_after(role: str, context: IntentContext) -> list[tuple[str, float]]:
@@ -305,7 +261,7 @@ def _subjects(
             continue
         if source == "request" and (fault := _ASKS_WHY.search(sentence)):
             subject, form = fault[1].rstrip(".?!"), "statement"
-        elif subject := imperative(sentence) or _later_order(sentence):
+        elif subject := imperative(sentence):
             form = "order"
         elif not sentence.isascii() and _CHANGE_WORD.search(sentence):
             subject, form = statement(sentence), "order"
@@ -316,14 +272,8 @@ def _subjects(
             subject = statement(sentence) if can_stand else None
             form = "order" if _ORDER.match(subject or "") else "statement"
         if subject and not _ONLY_LOOKS.match(subject) and count < _SENTENCES_READ:
-            title = fitted(_unnumbered(subject))
-            yield Candidate(title, source, origin, (*traits, form, f"place {min(count, 3)}"), reach)
+            yield Candidate(fitted(subject), source, origin, (*traits, form, f"place {min(count, 3)}"), reach)
             count += 1
-
-
-def _later_order(sentence: str) -> str | None:
-    """The change that follows its reason, as in "Both paths leak, so I'll close the pool"."""
-    return imperative(sentence[turn.end() :]) if (turn := _TURN_TO_WORK.search(sentence)) else None
 
 
 def _turn_goes_on(context: IntentContext) -> bool:

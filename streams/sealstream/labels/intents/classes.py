@@ -31,7 +31,7 @@ class Vote(NamedTuple):
 
 def _words(pattern: str) -> re.Pattern[str]:
     """Matches lower-case text. A space in the pattern separates choices, and an underscore stands for a space."""
-    return re.compile(r"\b(?=\w)(?:" + "|".join(pattern.split()).replace("_", "[ -]") + r")\b")
+    return re.compile(r"\b(?:" + "|".join(pattern.split()).replace("_", "[ -]") + r")\b")
 
 
 _DESIGN = re.compile(r"design|architecture|\b(adrs?|rfcs?|plans?|proposals?|specs?)\b")
@@ -159,7 +159,7 @@ def domain_votes(title: str, context: IntentContext) -> Iterator[Vote]:
     guarded = sum(count for path, count in context.paths.items() if _SECURITY_PATH.search(path.lower()))
     yield Vote("security", 1.6 * guarded / (sum(context.paths.values()) or 1), "the files are about security")
     yield from _cued(
-        "security", _SECURITY, title=(title, 2.2), request=(request, 0.6), summary=(context.summary.lower(), 0.6)
+        "security", _SECURITY, title=(title, 1.6), request=(request, 0.6), summary=(context.summary.lower(), 0.6)
     )
     yield from _cued("architecture", _STRUCTURE, title=(title, 2.6), request=(request, 0.6))
     yield from _cued("devops", _OPERATIONS, title=(title, 0.8))

@@ -1,6 +1,5 @@
 """Works out which of a run's commits hold an intent's edits."""
 
-import functools
 import math
 import re
 from collections.abc import Sequence
@@ -10,18 +9,9 @@ from sealstream.fold.dispute import LogItem
 from sealstream.model.journal import EntryExcerpt
 from sealstream.model.limits import EXCERPT_CHARACTERS
 from sealstream.text.commands import commit_subject, commits_all, makes_commit
-from sealstream.text.paths import kind_of
 
 _ADD = re.compile(r"\bgit (?:-C \S+ )?(?:add|rm) ((?:\\\n|[^\n;&|])+)")
 _ANY_FILE = re.compile(r"[*$`{]|(?<!\S)(?:\.|-[Au]|--all|--update)(?!\S)")
-
-# What a reviewer would pass over: generated files, pictures, and the text of a commit or a pull request.
-_BY_PRODUCT = re.compile(
-    r"[.-]lock(?:\.\w+)?$|\.(?:sum|snap|png|jpe?g|gif|pdf|gz|zip|db|sqlite|bak|log|pyc)(?:-\w+)?$|\.stories\."
-    r"|commit[-_]?(?:msg|message)|pr[-_].*body|(?:^|/)(?:memory|\.?tmp|dist|\.changeset)/",
-    re.IGNORECASE,
-)
-_WEIGHT_OF_KIND = {"scratch": 0.05, "plan": 0.25, "test": 0.3, "docs": 0.5}
 
 
 class Commit(NamedTuple):
@@ -59,9 +49,7 @@ def holdings(log: Sequence[EntryExcerpt], edits: Sequence[int], own: frozenset[i
                 latest, is_committed = [], False
             latest.append(at)
             waiting.append(at)
-        if entry.role:
-            continue
-        if "git " in entry.text:
+        if not entry.role and "git " in entry.text:
             commands.append(entry.text)
         if (subject := subject_committed(entry)) is not None:
             if staged := _staged(commands):
@@ -93,14 +81,7 @@ def commits_of(log: Sequence[LogItem], edits: Sequence[int], own: frozenset[int]
 
 def bulk(edit: LogItem) -> float:
     """How much an edit counts. A large one counts for more, but not in proportion."""
-    size = sum([max(atom.inserted_characters, atom.deleted_characters) for atom in edit.atoms])
-    return math.sqrt(50 + size) * max(map(interest, edit.entry.paths[:8]), default=1)
-
-
-@functools.lru_cache(maxsize=4096)
-def interest(path: str) -> float:
-    """How much a file counts with a reviewer, beside the project's own code."""
-    return 0.05 if _BY_PRODUCT.search(path[-100:]) else _WEIGHT_OF_KIND.get(kind_of(path), 1.0)
+    return math.sqrt(50 + sum(atom.inserted_characters for atom in edit.atoms))
 
 
 def subject_committed(call: EntryExcerpt) -> str | None:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sealstream.fold.dispute import LogItem
-from sealstream.labels.intents.commits import Commit, commits_of, interest
+from sealstream.labels.intents.commits import Commit, commits_of
 from sealstream.model.entry import NO_DETAILS
 from sealstream.model.intent import SealedIntent
 from sealstream.model.journal import AtomExcerpt, EntryExcerpt
@@ -23,6 +23,14 @@ _MAX_PATHS = 200
 _MAX_REQUESTS = 3
 _MAX_EDITS_READ = 14
 
+# What a reviewer would pass over: generated files, pictures, and the text of a commit or a pull request.
+_BY_PRODUCT = re.compile(
+    r"[.-]lock(?:\.\w+)?$|\.(?:sum|snap|png|jpe?g|gif|pdf|gz|zip|db|sqlite|bak|log|pyc)(?:-\w+)?$|\.stories\."
+    r"|commit[-_]?(?:msg|message)|pr[-_].*body|(?:^|/)(?:memory|\.?tmp|dist|\.changeset)/",
+    re.IGNORECASE,
+)
+_WEIGHT_OF_KIND = {"scratch": 0.05, "plan": 0.25, "test": 0.3, "docs": 0.5}
+
 
 class Edit(NamedTuple):
     path: str
@@ -32,10 +40,7 @@ class Edit(NamedTuple):
 
     @classmethod
     def of(cls, path: str, atom: AtomExcerpt) -> "Edit":
-        # The log keeps only the start of a long text, so its last line may stop in mid-word.
-        is_cut = atom.inserted_characters > len(atom.inserted)
-        inserted = (is_cut and atom.inserted.rpartition("\n")[0]) or atom.inserted
-        return cls(path, atom, _lines_beyond(inserted, atom.deleted), _lines_beyond(atom.deleted, atom.inserted))
+        return cls(path, atom, _lines_beyond(atom.inserted, atom.deleted), _lines_beyond(atom.deleted, atom.inserted))
 
     @property
     def is_whole(self) -> bool:
@@ -162,7 +167,8 @@ def _by_path(edits: Sequence[LogItem]) -> tuple[dict[str, list[AtomExcerpt]], di
 def _weights(by_path: dict[str, list[AtomExcerpt]]) -> dict[str, float]:
     weights: Counter[str] = Counter()
     for path, atoms in by_path.items():
-        weights[path] = 1 + int(100 * interest(path) * (50 + sum(map(_size, atoms))) ** 0.5)
+        weight = 0.05 if _BY_PRODUCT.search(path[-100:]) else _WEIGHT_OF_KIND.get(kind_of(path), 1.0)
+        weights[path] = 1 + int(100 * weight * (50 + sum(map(_size, atoms))) ** 0.5)
     total = weights.total()
     return {path: weight / total for path, weight in weights.most_common(_MAX_PATHS)}
 

@@ -16,7 +16,7 @@ _DEFINITION = re.compile(
 )
 _TEST_CASE = re.compile(r"""\b(?:it|test)\(["'`]([^"'`\n]{12,})|\b(?:def|fn|func) [Tt]est_?(\w{12,})""")
 _SECTION = re.compile(r"^#{2,4} +(?:[\d.]+ )?(\w.{2,50})$", re.MULTILINE)
-_HEADING = re.compile(r"^(?:# +|title: *[\"']?)(?:feat: |fix: )?(\w.+?)[\"']?$", re.MULTILINE)
+_HEADING = re.compile(r"^(?:# +|title: *[\"']?)(\w.+?)[\"']?$", re.MULTILINE)
 _COMMENT = re.compile(
     r'^[ \t]*(?:/\*+|//[/!]?|#|"""|--|\{/\*)\s+(?:\* )?(\w[^\n]*(?:\n[ \t]*(?://[/!]?|#|\*) \w.*)?)', re.M
 )
@@ -33,7 +33,6 @@ _IDENTIFIER = re.compile(r"\b(?:[A-Za-z][a-z\d]+(?:[A-Z][a-z\d]+)+|[A-Za-z]{2,}(
 _UNTELLING_NAME = re.compile(
     r"(?:index|main|mod|lib|page|layout|route|default|\+page|types|utils|tests|__init__|skill)\.\w+", re.IGNORECASE
 )
-_OPENING = re.compile(r"(?:\s*(?:#!|[\"']use |package |import |from |use |set -).*\n)*\s*")
 _PLACE_AFTER = {"Add": "to", "Remove": "from"}
 _FILES_DESCRIBED = 3
 _MINOR = 0.3  # a file with less than this part of the main file's weight is left out of a list
@@ -53,19 +52,15 @@ def edit_titles(context: IntentContext) -> Iterator[Titled]:
     if len(paths) <= 6 and (versions := _only_in(_VERSION, [edit for edit in edits if edit.removed])):
         yield "version", f"Set the version to {versions[0][0][:30]}"
     main = [path for path in paths[:_FILES_DESCRIBED] if context.weights[path] > _MINOR * context.weights[paths[0]]]
-    old = [edit for edit in edits if edit.path not in new]
-    # Tests that come with new code are not what is new.
-    for path in filter(new.__contains__, [path for path in main if kind_of(path) != "test"] or main):
+    for path in filter(new.__contains__, main):
         yield "new file", _new_file(path, next((edit.added for edit in edits if edit.path == path), ""))
-        yield "new and used", _new_and_used(path, old)
+    old = [edit for edit in edits if edit.path not in new]
     code = [edit for edit in edits if edit.path in main and not _is_prose(edit.path)]
-    built = [edit for edit in code if kind_of(edit.path) != "test"] or code
-    yield from _definitions(built)
+    yield from _definitions([edit for edit in code if kind_of(edit.path) != "test"] or code)
     yield from _prose([edit for edit in old if edit.path in main and _is_prose(edit.path)], paths)
-    yield from _comments([edit for edit in built if edit.path not in new])
+    yield from _comments([edit for edit in code if edit.path not in new])
     yield from _small_changes(old, paths)
-    if len(paths) <= _FILES_DESCRIBED:
-        yield "names", _names(code[:4], paths)
+    yield "names", _names(code, paths)
 
 
 def listed(paths: Iterable[str], room: int = MAX_TITLE - 22) -> str:
@@ -95,21 +90,10 @@ def _new_file(path: str, text: str) -> str:
         return fitted(f"Add the {name.removesuffix('/SKILL.md')} skill")
     if _is_prose(path):
         purpose = heading[1].replace("`", "") if (heading := _HEADING.search(text)) else ""
+        name = name if len(name) + len(purpose) <= MAX_TITLE - 6 else "a document"
     else:
-        # A comment further down tells of one part of the file.
-        body = _OPENING.sub("", text, count=1)
-        comment = _first_comment(body) if body.startswith(("/", "#", '"""', "--")) else ""
-        purpose = _PACKAGE.sub("", comment.removeprefix(file_name(path))).lstrip(" :-—")
-    if len(name) + len(purpose) > MAX_TITLE - 6:
-        name = "document" if _is_prose(path) else "script" if text.startswith("#!") else name
+        purpose = _PACKAGE.sub("", _first_comment(text).removeprefix(file_name(path))).lstrip(" :-—")
     return fitted(f"Add {name}: {purpose}") if " " in purpose else ""
-
-
-def _new_and_used(path: str, others: list[Edit]) -> str:
-    name = file_name(path).partition(".")[0]
-    users = [edit.path for edit in others if name in edit.added and kind_of(edit.path) in ("code", "interface")]
-    is_named = len(name) > 4 and not _UNTELLING_NAME.fullmatch(file_name(path)) and not _is_prose(path)
-    return _listing(f"Add {_name_of(path)} and use it in", map(_name_of, users)) if is_named else ""
 
 
 def _definitions(code: list[Edit]) -> Iterator[Titled]:
@@ -130,8 +114,7 @@ def _prose(edits: list[Edit], paths: list[str]) -> Iterator[Titled]:
         names = [f'"{plain(name.replace("`", ""))}"' for name, path in found if path == found[0][1]]
         yield "Add sections", _listing("Add", names, f" to {_name_of(found[0][1])}")
     for edit in edits[:1] if len(paths) <= 3 else ():
-        whole = (each for each in sentences(edit.added) if each.count(" ") > 3 and each[0].isupper())
-        if sentence := next(whole, ""):
+        if sentence := next((each for each in sentences(edit.added[:300]) if each.count(" ") > 3), ""):
             yield "new text", fitted(f"Note in {_name_of(edit.path)}: {sentence}")
 
 
@@ -180,8 +163,8 @@ def _swap(edit: Edit) -> str:
 
 def _names(edits: Sequence[Edit], paths: list[str]) -> str:
     """The identifiers that most of the changed lines bring in, or take out."""
-    added = Counter(name for edit in edits for name in _IDENTIFIER.findall(edit.added))
-    removed = Counter(name for edit in edits for name in _IDENTIFIER.findall(edit.removed))
+    added = Counter(name for edit in edits[:8] for name in _IDENTIFIER.findall(edit.added))
+    removed = Counter(name for edit in edits[:8] for name in _IDENTIFIER.findall(edit.removed))
     shrinks = sum(edit.atom.deleted_characters - 2 * edit.atom.inserted_characters for edit in edits) > 0
     counts, others = (removed, added) if shrinks else (added, removed)
     names, files = [name for name, _ in counts.most_common() if name not in others][:2], listed(paths, 34)

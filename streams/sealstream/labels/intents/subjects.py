@@ -63,11 +63,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\u
 # A tag that a tool put around the person's words, or a marker for something attached.
 _TAG = re.compile(r"</?[a-z]+[_-][\w-]+[^<>]{0,200}>|\[(?:Image|Pasted)[^\[\]]{0,40}\]")
 _LEADING_COMMAND = re.compile(r"^(?:\s*(?:and |then )?[/$][a-z][\w:-]*(?!\S))+")
-# Each starts with the mark itself, and only then looks behind, which is several times faster.
-_SENTENCE_END = re.compile(r"[\n\u3002]|\s(?:(?<=[.?!;]\s)(?<!e\.g\.\s)(?<!i\.e\.\s)|\|\s)")
-# A dash or a colon ends a clause, unless it comes in mid-phrase.
-_PAUSE = re.compile(r":(?<! on:)(?<! to:)(?<! of:)(?<! for:)(?<! with:) | [—–-]{1,2} |—")  # noqa: RUF001
-_CODE_SPAN = re.compile(r"`[^`\n]*`")
+_SENTENCE_END = re.compile(r"[\n\u3002]|(?<=[.?!:;])(?<!e\.g\.)(?<!i\.e\.)\s+|\s[—–-]{1,2}\s|—|\s\|\s")  # noqa: RUF001
 _OPEN_BRACKET = re.compile(r" \([^()]*$")
 _LINK = re.compile(r"\[([^\[\]]+)\]\([^()]*\)")
 _LONG_PATH = re.compile(r"(?<!\S)(?:[\w.~@-]*/){2,}([\w-]+\.\w+)(?::\d[\d:-]*)?")
@@ -81,9 +77,8 @@ _COURTESIES = (
     "if you('d)? (want|like)|(do you )?want me to|(like|want|need|going|have)( you)? to",
     "(i|we|you)('ll|'ve|'m|'re|'d| will| have| am| should| can| could| must| would)?",
     r"([\w-]+ ){1,4}(is|would be) to",
-    "(it )?(also )?(seems|appears|looks like)( like| that)?|(make sure|be sure) to|implement the plan to",
 )
-_PREAMBLE = re.compile(f"(?:(?:{'|'.join(_COURTESIES).replace('(', '(?:')})[,.!]? )+", re.IGNORECASE)
+_PREAMBLE = re.compile(f"(({'|'.join(_COURTESIES)})[,.!]? )+", re.IGNORECASE)
 _AFTERTHOUGHT = re.compile(
     r",? (?:please|thanks|for me|as well|too|now|first|next|accordingly|instead|if (?:possible|you can|needed))$"
     r"| (?:that|which|to|with|by|for)$| (?:that|which|so) .* to$"
@@ -97,7 +92,7 @@ _LATER_WORD = re.compile(r"(?:(?<= and )|(?<=, )|(?<=^and ))\w+(?= )")
 _FINITE = re.compile(r"^(?:\S+ ){0,3}(?:is|are|was|will|would|makes|means|causes|gives|fixes|breaks)\b")
 # "Test passes" starts like an order, but is not one.
 _IS_NOUN = re.compile(
-    r" (?:\S+ )?(?:is|are|was|were|has|would|pass(?:es|ed)?|fail(?:s|ed)|looks|works|succeed\w*|clean|complete)(?: |$)"
+    r" (?:\S+ )?(?:is|are|was|were|has|pass(?:es|ed)?|fail(?:s|ed)|looks|works|succeed\w*|clean|complete)(?: |$)"
     r"| (?:by|for|of|is) "
 )
 _TALK = re.compile(
@@ -105,45 +100,25 @@ _TALK = re.compile(
     re.I,
 )
 # A reason or an example follows these, so the words before are true alone. That is not so of "when" or "for".
-_ELABORATION = re.compile(
-    r",? (?:so|because|since|e\.g\.|such as|including|instead of|rather than|by \w+ing|via|using|while \w+ing) "
-    r"| to (?:avoid|prevent|ensure|match|reflect|keep|make|allow|improve|reduce) |, (?:which|with|then|\w+ing) | — |; "
-)
+_ELABORATION = re.compile(r",? (?:so|because|since|e\.g\.|such as|including|instead of|rather than) |, which | — |; ")
 _BRACKETED = re.compile(r" \((?!not|only|except|unless|if|when)[^()]*\)")
-_FILLER = re.compile(r"(?<!^Write) (?:the|an?|also|just|actually|properly|correctly)(?= )")
+_ARTICLE = re.compile(r" (?:the|an?)(?= )")
 _DANGLING = re.compile(
-    r"(?:[\s,;:.?!(/&+-]|\b(?:a|an|the|to|of|for|and|or|in|on|with|that|by|is|are|as|at|from|both|only|but|into)(?=\W*$))+$"
+    r"(?:[\s,;:.?!(/&+-]|\b(?:a|an|the|to|of|for|and|or|in|on|with|that|by|is|are|as|at|from|both|only)(?=\W*$))+$"
 )
-_NEXT_ORDER = re.compile(r"(?:,? and(?: then)?|,) (?=(\w+) )")
-_NEXT_PHRASE = re.compile(
-    r",? (?:and|\+|that|which|to|in|on|for|with|from|into|when|as|at|across|before|after|if|based|next|right) "
-    r"|, |[\uff0c\u3001]"
-)
-_CONDITION = re.compile(r"\b(?:only|when|if|unless|except|not|never|without|but|until|than|that|whose|where)\b|n't")
-# These wait for a second part, which a cut may have taken.
-_UNFINISHED = re.compile(
-    r"^(?:Replace|Swap|Move|Rename|Change|Switch|Convert|Turn|Treat|Make|Migrate)\b(?!.* (?:with|to|into|as) )"
-    r"|^(?i:if|when|after|once|since|because) |now \w+$|\b(?:both|between|is|are)\b(?!.* and )"
-    r"|(?:ed|ly|away|:|: \S+)$|^[^\"]*\"[^\"]*$|[\[{<][^]}>]*$"
-)
-_SHORTEST_PHRASE = 16
+_NEXT_CLAUSE = re.compile(r",? and |, | \+ ")
 _SHORTEST_CUT = 28
-_SHORTEST_CLAUSE = 40
+_SHORTEST_CLAUSE = 45
 
 
 def sentences(text: str) -> Iterator[str]:
     """The text's sentences and list items, without pasted matter, markup, links or long paths."""
     prose = parts_of(_LEADING_COMMAND.sub("", _TAG.sub("\n", text))).own
-    prose = _CODE_SPAN.sub(lambda span: span[0].replace(": ", ":"), prose)  # a colon in code is no pause
-    prose = _LINK.sub(r"\1", prose) if "](" in prose else prose
-    prose = _ERROR_TEXT.sub("", prose).replace("\u2019", "'").replace("`", "").replace("**", "")
-    prose = _URL.sub("", prose) if "://" in prose else prose
-    prose = _LONG_PATH.sub(r"\1", prose) if prose.count("/") > 1 else prose
-    lines = (_BULLET.sub("", plain(each)) for each in _SENTENCE_END.split(prose) if each)
-    pieces = [piece for line in lines for piece in _PAUSE.split(line)]
+    prose = _ERROR_TEXT.sub("", _LINK.sub(r"\1", prose)).replace("\u2019", "'").replace("`", "").replace("**", "")
+    pieces = _SENTENCE_END.split(_LONG_PATH.sub(r"\1", _URL.sub("", prose)) if "/" in prose else prose)
     # The log keeps only the start of a long text, and half a sentence can say the opposite of the whole.
     for piece in pieces[:-1] if len(text) >= EXCERPT_CHARACTERS else pieces:
-        if piece := (_OPEN_BRACKET.sub("", piece) if "(" in piece else piece).strip():
+        if piece := _BULLET.sub("", plain(_OPEN_BRACKET.sub("", piece) if "(" in piece else piece)):
             yield piece
 
 
@@ -180,26 +155,19 @@ def fitted(text: str) -> str:
     if len(text) > MAX_TITLE:
         text = _shortened(text)
     first = text.partition(" ")[0]
-    is_word = first.replace("'", "").isalpha() and first.islower() and len(text[:1].upper()) == 1
-    return text[:1].upper() + text[1:] if is_word else text
+    return text[:1].upper() + text[1:] if first.isalpha() and first.islower() and len(text[:1].upper()) == 1 else text
 
 
 def joined(first: str, second: str) -> str:
     """Two titles as one, or nothing if they do not fit."""
     is_word = second.partition(" ")[0].rstrip(":").istitle()
     both = _BRACKETED.sub("", f"{first}; {second[0].lower() + second[1:] if is_word else second}")
-    both = both if len(both) <= MAX_TITLE else _FILLER.sub("", both)
-    return both if len(both) <= MAX_TITLE and "…" not in both else ""
-
-
-def first_phrase(title: str) -> str:
-    """The verb and its object: "Add a retry budget" of "Add a retry budget to the uploader"."""
-    rest = _NEXT_PHRASE.search(title, _SHORTEST_PHRASE) if title.startswith(("Add ", "Create ", "Implement ")) else None
-    return title[: rest.start()].rstrip(",") if rest else title
+    both = both if len(both) <= MAX_TITLE else _ARTICLE.sub("", both)
+    return both if len(both) <= MAX_TITLE and "…" not in both and first != second else ""
 
 
 def plain(text: str) -> str:
-    return " ".join((text if text.isprintable() else _UNPRINTABLE.sub(" ", text)).split())
+    return " ".join(_UNPRINTABLE.sub(" ", text).split())
 
 
 def _without_preamble(sentence: str) -> str:
@@ -220,17 +188,11 @@ def _in_step(word: str, first: str) -> str:
 def _shortened(text: str) -> str:
     """Drop what is least needed first. Any cut that could change the meaning is marked with an ellipsis."""
     text = text[: 4 * MAX_TITLE]
-    for shorter in (bare := _BRACKETED.sub("", text), _FILLER.sub("", bare)):
+    for shorter in (bare := _BRACKETED.sub("", text), _ARTICLE.sub("", bare)):
         ends = [len(shorter), *reversed([found.start() for found in _ELABORATION.finditer(shorter)])]
         if end := next((end for end in ends if _SHORTEST_CUT <= end <= MAX_TITLE), 0):
             return shorter[:end].rstrip(",")
-    # A further clause only adds to the words before it, unless it holds a condition.
-    ends = [found.start() for found in _NEXT_ORDER.finditer(shorter, _SHORTEST_CUT) if found[1] in VERBS]
-    if not ends or ends[0] >= MAX_TITLE:
-        ends = [found.start() for found in _NEXT_PHRASE.finditer(shorter, _SHORTEST_CLAUSE)]
-    end = max((end for end in ends if end < MAX_TITLE), default=0)
-    head = _DANGLING.sub("", _OPEN_BRACKET.sub("", shorter[:end] or shorter[:MAX_TITLE].rpartition(" ")[0]))
-    if len(head) < _SHORTEST_PHRASE:
-        return shorter[: MAX_TITLE - 1].rstrip() + "…"
-    is_whole = end and head.isascii() and not _CONDITION.search(shorter, len(head)) and not _UNFINISHED.search(head)
-    return head if is_whole else head + "…"
+    clause = max((found.start() for found in _NEXT_CLAUSE.finditer(shorter, 0, MAX_TITLE + 2)), default=0)
+    head = shorter[:clause] if _SHORTEST_CLAUSE <= clause < MAX_TITLE else shorter[:MAX_TITLE].rpartition(" ")[0]
+    head = _DANGLING.sub("", _OPEN_BRACKET.sub("", head))
+    return (head if head.count(" ") > 1 else text[: MAX_TITLE - 1]) + "…"
