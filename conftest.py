@@ -1,5 +1,6 @@
 """Gives tests a real broker, and keeps the user's own home and settings out of them."""
 
+import logging
 import os
 import uuid
 from collections.abc import Iterator
@@ -50,6 +51,13 @@ def home(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPat
     folder = tmp_path_factory.mktemp("home")
     _move_home(monkeypatch, folder, kafka_jars)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _log_level() -> Iterator[None]:
+    """A command that runs in this process may set it."""
+    yield
+    logging.getLogger("sealstream").setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,7 @@ worker:
   sealingKeySecret: "" # has the key sealing.pem
   llmKeySecret: "" # has the key llm.key
   resources:
-    requests: { cpu: "1", memory: 512Mi }
+    requests: { cpu: "1", memory: 1Gi }
     limits: { memory: 2Gi }
   podAnnotations: {}
   nodeSelector: {}

@@ -66,6 +66,8 @@ def test_only_texts_calls_and_results_take_event_indexes():
         user("Check the build", promptSource="system"),
         user("Check the build", origin={"kind": "task-notification"}),
         user("<task-notification>done</task-notification>"),
+        user('Another Claude session sent a message:\n<teammate-message teammate_id="a">Done</teammate-message>'),
+        user('Another Claude session sent a message:\n<agent-message from="a">Done</agent-message>'),
         user("<local-command-stdout>cleared</local-command-stdout>"),
         user("<command-name>/clear</command-name>\n<command-message>clear</command-message>"),
         user("<bash-input>git pull</bash-input>"),

@@ -18,7 +18,7 @@ def test_an_edit_carries_its_context_and_says_whose_file_it_is():
     lines[0] |= {"gitBranch": "main", "version": "2.1.0"}
     (entry,) = calls(imported([user("Plan it"), *lines]))
     details = entry.details
-    assert (details.reader, details.masking, details.agent_version) == ("claude-code/2", 2, "2.1.0")
+    assert (details.reader, details.masking, details.agent_version) == ("claude-code/3", 2, "2.1.0")
     assert (details.repository, details.branch) == ("repo", "main")
     assert [(change.kind, change.is_agents_own) for change in details.changes] == [("modified", True)]
 

@@ -17,7 +17,7 @@ from sealstream.transcripts.shell.restores import restored_paths
 from sealstream.transcripts.spelling import is_agents_own, relative_path, repository_name, timestamp_of, well_formed
 
 # Raise this when a change to any importer, or to what they share, changes the records that a log gives.
-READER_VERSION = 2
+READER_VERSION = 3
 
 NO_TIME = "1970-01-01T00:00:00Z"
 MAX_TEXT_CHARACTERS = 100_000

@@ -9,6 +9,8 @@ _MACHINE_STARTS = (
     "<agent-notification>",
     "<bash-notification>",
     "<teammate-message",
+    "<agent-message",
+    "Another Claude session sent a message:\n<",
     '{"task_id"',
     "<local-command-",
     "<command-name>",  # a local command such as /clear; a skill that a person invoked starts with <command-message>
