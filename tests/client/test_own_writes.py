@@ -6,6 +6,7 @@ import sqlite3
 import pytest
 
 from sealstream.client.producer import BatchProducer, Producer
+from sealstream.client.publishing import Publisher
 from sealstream.client.standing_index import StandingIndex
 from sealstream.kafka.reading import Reader
 from sealstream.transcripts.records import read_records
@@ -49,3 +50,11 @@ def test_own_writes_give_the_rows_that_reading_gives(connection, indexed, princi
     from_memory, read_beside_memory = indexed("one", producer.own_writes)
     assert indexed("other") == (from_memory, len(records) + by_another)
     assert bool(read_beside_memory) == bool(by_another)
+
+
+def test_the_marks_that_a_publisher_foresees_give_the_rows_that_reading_gives(connection, indexed):
+    with BatchProducer(connection, KEYS) as producer:
+        published = Publisher(producer, principal="ada").publish(read_records(SAMPLE, principal="ada"))
+    from_memory, read_beside_memory = indexed("one", producer.own_writes)
+    assert indexed("other") == (from_memory, published.atoms + published.entries)
+    assert read_beside_memory == 0

@@ -4,7 +4,8 @@ from secrets import token_bytes
 
 import pytest
 from kafka import TopicPartition
-from kafka.errors import MessageSizeTooLargeError
+from kafka.errors import MessageSizeTooLargeError, NotLeaderForPartitionError
+from kafka.producer.sender import Sender
 
 from sealstream.client.batch import Encoded
 from sealstream.kafka.batches import queue_batches
@@ -36,6 +37,27 @@ def test_records_are_written_once_and_in_order_at_the_offsets_given(bare_connect
     assert (first.value, last.value) == (b"before", b"after")
     assert [Encoded("atoms", each.value, tuple(each.headers), each.key) for each in written] == records
     assert [each.offset for each in written] == offsets
+
+
+def test_a_batch_whose_answer_was_lost_is_sent_again_and_written_once(bare_connection, target, monkeypatch):
+    complete = Sender._complete_batch
+
+    def lose_first_answer(sender, batch, answer):
+        if batch.in_retry():
+            complete(sender, batch, answer)
+        else:
+            sender._complete_batch_with_exception(batch, NotLeaderForPartitionError)
+
+    monkeypatch.setattr(Sender, "_complete_batch", lose_first_answer)
+    records = [Encoded("atoms", token_bytes(300)) for _ in range(10)]
+    with open_producer(bare_connection, enable_idempotence=True, compression_type="zstd", batch_size=1_500) as producer:
+        producer.partitions_for(target.topic)
+        batches = queue_batches(producer, target, records)
+        offsets = [offset for batch in batches for offset in batch.offsets(30)]
+    with Reader(bare_connection) as reader:
+        written = {each.offset: each.value for each in reader.read("atoms", 0)}
+    assert len(batches) > 1 and all(batch.attempts for batch in batches)
+    assert written == {offset: record.value for offset, record in zip(offsets, records, strict=True)}
 
 
 @pytest.mark.parametrize("small_ones", [0, 3])
