@@ -289,14 +289,12 @@ class StandingIndex:
             else:
                 step = max(start - _RECORDS_A_COMMIT, wanted.start), start
                 start = step[0]
+            found, refused = [], []
             if name == "rejected":
-                found, refused = (
-                    [],
-                    list(filter(None, map(self._refused_entry, self._reader.read(name, partition, *step)))),
-                )
+                refused = list(filter(None, map(self._refused_entry, self._reader.read(name, partition, *step))))
             else:
-                found, refused = self._own(name, partition, range(*step)) or self._read(name, partition, *step), []
-            with self._database:
+                found = self._own(name, partition, range(*step)) or self._read(name, partition, *step)
+            with self._database:  # it starts with a write, so no other process erases a run after `_add` has checked
                 self._database.execute("REPLACE INTO covered VALUES (?, ?, ?, ?)", (name, partition, start, stop))
                 self._database.executemany("INSERT OR IGNORE INTO refused VALUES (?, ?, ?)", refused)
                 self._add(found)

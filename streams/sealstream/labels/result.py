@@ -1,7 +1,6 @@
 """What a labeller is given, and what it gives back: a label, and reports of what the chat model did."""
 
 from collections.abc import Callable, Sequence
-from itertools import repeat
 from typing import Literal, Self
 
 import msgspec
@@ -33,7 +32,7 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True):
         if len(text) > MAX_CHARACTERS:
             raise TooLarge(f"the request has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
         for name, items in ("attachments", attachments), ("files", files), ("history", history):
-            if isinstance(items, str) or not all(map(isinstance, items, repeat(str))):
+            if isinstance(items, str) or not all(isinstance(item, str) for item in items):
                 raise InvalidRecord(f"{name} must be a list of strings")
             if len(items) > MAX_LISTED:
                 raise TooLarge(f"{name} has {len(items):,} items; the limit is {MAX_LISTED:,}")

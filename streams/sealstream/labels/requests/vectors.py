@@ -35,7 +35,8 @@ def _packed(word: str) -> int:
     if word in STOP_WORDS or not (letters := _letters(word)):
         return 0
     numbers = array("b", letters.encode().translate(_SIGNED)).tolist()
-    return pack(list(map(int, map((_LENGTH / math.hypot(*numbers)).__mul__, numbers))))
+    scale = _LENGTH / math.hypot(*numbers)
+    return pack([int(number * scale) for number in numbers])
 
 
 def _letters(word: str) -> str:
