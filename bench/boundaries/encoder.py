@@ -6,7 +6,6 @@ It needs torch and transformers. Both models learn from the same folds by owner,
 import argparse
 import random
 import time
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -109,9 +108,9 @@ class Encoder:
             return self._model(**tokens).logits[:, 0].float() * _RELEVANCE_TO_ODDS
 
 
-def answers(runs: list[Run], name: str, folds: int) -> list[Answer]:
+def answers(runs: list[Run], name: str) -> list[Answer]:
     found = []
-    for seen, held in islice(GroupKFold(_FOLDS).split(runs, groups=[run.owner for run in runs]), folds):
+    for seen, held in GroupKFold(_FOLDS).split(runs, groups=[run.owner for run in runs]):
         local = LocalClassifier(train([runs[at] for at in seen], ("look-ahead", "conversation")))
         encoder = Encoder(name)
         encoder.learn([example for at in seen for example in runs[at].examples])
@@ -153,8 +152,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add_folders_argument(parser)
     parser.add_argument("--model", default="cross-encoder/ms-marco-MiniLM-L6-v2", help="default: %(default)s")
-    parser.add_argument("--folds", type=int, choices=range(1, _FOLDS + 1), default=_FOLDS, help="how many to score")
     arguments = parser.parse_args()
     torch.manual_seed(0)
     chosen = [run for run in read_runs(arguments.folders) if run.owner not in SET_ASIDE | LEFT_OUT]
-    print_gains(answers(chosen, arguments.model, arguments.folds))
+    print_gains(answers(chosen, arguments.model))
