@@ -78,14 +78,20 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
 
     async def _fetch(self, sources: Iterable[TopicPartition]) -> tuple[Fetched, Progress]:
         consumer = self._ensure_consumer()
+        if consumer.paused():
+            await asyncio.sleep(cast(App, self.app).gather_seconds)
+            consumer.resume(*consumer.paused())
         fetched = await consumer.getmany(*sources, timeout_ms=1000)
         # A rebalance in mid-fetch can bring a partition that the group has no offset for. `position` would then wait
         # for a seek, which comes only after this fetch.
         async with asyncio.timeout(0):
-            return fetched, {
+            progress = {
                 source: (await consumer.position(source), consumer.last_stable_offset(source) or 0)
                 for source in consumer.assignment()
             }
+        if fetched and all(position >= end for position, end in progress.values()):
+            consumer.pause(*progress)  # or aiokafka would at once fetch whatever few records come next
+        return fetched, progress
 
 
 class _BatchConsumer(driver.Consumer):
@@ -172,10 +178,12 @@ class _NoTables(TableManager):
 
 
 class App(faust.App):
+    """Once caught up, it lets records gather for `gather_seconds`, as a fetch of few costs as much as one of many."""
+
     logger = _FAUST_LOG
     BootStrategy = _ConsumerOnly
 
-    def __init__(self, runner: Runner, assignor: ByCost) -> None:
+    def __init__(self, runner: Runner, assignor: ByCost, gather_seconds: float) -> None:
         super().__init__(
             runner.group,
             key_serializer="raw",
@@ -189,6 +197,7 @@ class App(faust.App):
         )
         self.runner = runner
         self.assignor_by_cost = assignor
+        self.gather_seconds = gather_seconds
         self.transport = _BatchTransport(self.conf.broker_consumer, self)
         for topic in runner.topics:
             # `self.agent` would first search every loaded module for its caller, which takes a tenth of a second.
@@ -199,6 +208,10 @@ class App(faust.App):
 
     async def on_first_start(self) -> None:
         """Faust would make a data folder in the working directory."""
+
+    async def on_started(self) -> None:
+        await super().on_started()
+        self.sensors.remove(self.monitor)  # nobody reads its figures
 
     def leave_group(self) -> None:
         """Just before an exit, so that the partitions pass on at once. Failing that, they do when the session ends."""

@@ -32,7 +32,7 @@ from sealstream.worker.runtime.logs import Logs
 
 TRANSACTION_SECONDS = 10
 
-_REST_SECONDS = 0.015  # the broker refuses a transaction until it has finished the last, and a retry costs more
+_REST_SECONDS = 0.01  # the broker refuses a transaction until it has finished the last, and a retry costs more
 _TURN_SECONDS = 0.002
 _OFFSET_SECONDS = 0.5  # the offset costs two round trips of a commit's five
 _RECORD_OVERHEAD = 250  # about what Python adds to each record, so that tiny records count too
@@ -163,13 +163,17 @@ class Lane:
         """Let `take` return, with no records if none have come."""
         self._woken.set()
 
-    async def take(self) -> list[Record]:
-        """All that has gathered. Calling it says that the records taken before are done with."""
+    async def take(self, rest_seconds: float = _REST_SECONDS) -> list[Record]:
+        """All that has gathered, but no sooner after the last commit than `rest_seconds`, unless there is a backlog.
+
+        Calling it says that the records taken before are done with.
+        """
         self.buffered_bytes -= self._in_hand_bytes
         self._in_hand, self._in_hand_bytes, self.busy_since = 0, 0, time.monotonic() if self._inbox else None
         self._drained.set()
         await self._woken.wait()
-        if (rest := self._committed_at + _REST_SECONDS - time.monotonic()) > 0:
+        rested_at = self._committed_at + (_REST_SECONDS if self.unfetched else rest_seconds)
+        if (rest := rested_at - time.monotonic()) > 0:
             await asyncio.sleep(rest)
         self._woken.clear()
         if self._owes_offset and not self._inbox:

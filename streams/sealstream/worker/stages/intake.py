@@ -145,6 +145,7 @@ def _encoded(run: RunId, events: list[Raw], may_own: bool) -> list[bytes]:
     return _encoded(run, events[:half], may_own) + _encoded(run, events[half:], may_own)
 
 
+_REST_SECONDS = 0.04  # more commits would keep the broker so busy that intents came later, not sooner
 _RECORDS_AT_ONCE = 100  # enough to share the cost of a native call
 
 _log = logging.getLogger(__name__)
@@ -179,7 +180,7 @@ class Intake:
     async def run(self) -> None:
         lane = self._lane
         while True:
-            if records := await lane.take():
+            if records := await lane.take(_REST_SECONDS):
                 await self._pass_on(records)
             elif lane.has_committed and lane.position.offset < lane.read_through:
                 # Only markers and aborted records lie between. Left behind, they would pass for lost input one day.

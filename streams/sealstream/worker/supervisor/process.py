@@ -37,6 +37,8 @@ REPORT_SECONDS = 1
 
 _START_SECONDS = 20
 _LABELLER_NICENESS = 10
+_GATHER_SECONDS = 0.01
+_LABELLER_GATHER_SECONDS = 0.2  # its batches cost many more round trips, and no seal waits for them
 
 _log = logging.getLogger(__name__)
 
@@ -94,7 +96,8 @@ class _Process(logging.Handler):
         fold = self._settings.fold_in_force
         told = str(fold) if "sealer" in self._stages else ""
         assignor = ByCost(self._settings.processes, has_classifier=fold.budget > 0, settings=told)
-        app = self._app = App(runner, assignor)
+        gather_seconds = _LABELLER_GATHER_SECONDS if "labeller" in self._stages else _GATHER_SECONDS
+        app = self._app = App(runner, assignor, gather_seconds)
         await app.start()
         return app
 

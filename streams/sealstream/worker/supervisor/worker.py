@@ -104,9 +104,13 @@ def _supervise(children: list[Child], topics: "TopicWatch", stop: threading.Even
 
 
 def _tell(children: list[Child], shapes: "Shapes") -> None:
-    counts = shapes.partitions["journal"], shapes.partitions["summaries"] if shapes.may_write_summaries else 0
     for child in children:
-        child.orders = Orders(child.orders.settings, child.orders.log_level, shapes.ids, *counts)
+        child.orders = replace(
+            child.orders,
+            topic_ids=shapes.ids,
+            journal_partitions=shapes.partitions["journal"],
+            summary_partitions=shapes.partitions["summaries"] if shapes.may_write_summaries else 0,
+        )
     settings = children[-1].orders.settings
     if "labeller" in settings.stages and not shapes.may_write_summaries:
         _log.warning(
