@@ -17,7 +17,7 @@ PARTITIONS = 3
 SEALSTREAM = f"{sys.executable} -m sealstream"
 
 
-def worker(classifier="none", stages="intake,sealer", processes=2):
+def worker(classifier="none", stages="intake,sealer", processes=PARTITIONS):
     flags = f"--classifier {classifier} --stages {stages} --processes {processes}"
     return f"exec {SEALSTREAM} worker --log-level error {flags}"
 

@@ -1,4 +1,4 @@
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRecord, TopicPartition, conn
 from aiokafka.consumer import fetcher
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
@@ -15,7 +15,9 @@ def fetched_from_offset_1():
 
 
 def test_bare_records_say_what_aiokafka_s_copies_would(monkeypatch):
-    monkeypatch.setattr(fetcher, "PartitionRecords", fetcher.PartitionRecords)  # to have it put back
+    # This has both put back, and fails if aiokafka renames either.
+    monkeypatch.setattr(fetcher, "PartitionRecords", fetcher.PartitionRecords)
+    monkeypatch.setattr(conn, "READER_LIMIT", conn.READER_LIMIT)
     copies = fetched_from_offset_1()
     fetch_bare_records()
     bare = fetched_from_offset_1()

@@ -8,7 +8,7 @@ import ctypes
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-from aiokafka import TopicPartition
+from aiokafka import TopicPartition, conn
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.consumer import fetcher
 
@@ -16,6 +16,7 @@ from sealstream.kafka.connection import Connection
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _KEPT_BYTES = 32 * 2**20
+_READ_BYTES = 8 * 2**20
 
 
 def aiokafka_options(connection: Connection) -> dict[str, Any]:
@@ -57,8 +58,9 @@ class _BareRecords(fetcher.PartitionRecords):  # type: ignore[misc]
 
 
 def fetch_bare_records() -> None:
-    """For every consumer of this process, since aiokafka has no setting for it."""
+    """For every consumer of this process, since aiokafka has no settings for these."""
     fetcher.PartitionRecords = _BareRecords
+    conn.READER_LIMIT = _READ_BYTES  # or the socket would be paused and resumed for each 128 kB of a fetch
 
 
 def reuse_fetch_buffers() -> None:
