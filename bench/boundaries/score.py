@@ -52,7 +52,8 @@ def held_out(runs: list[Run], levels: Iterable[str] = VIEWS_OF_LEVEL, every: int
 def spoke_and_moved(dispute: Dispute) -> Choice:
     """The simple rule to beat: a person spoke, and the next edit is to another file."""
     scene = Scene(dispute)
-    return "split" if scene.gap.prompts and set(scene.next_edit.paths).isdisjoint(scene.last_edit.paths) else "merge"
+    has_moved = set(scene.next_edit.paths).isdisjoint(scene.past.part(-1).paths)
+    return "split" if scene.gap.prompts and has_moved else "merge"
 
 
 def agreements(judged: Judged, budget: int = DEFAULT_BUDGET, rules: int = FOLD_RULES) -> list[list[Agreement]]:

@@ -9,8 +9,8 @@ import signal
 import sealstream
 from bench.speed import trials
 from bench.speed.memory import memory
-from bench.speed.race import CONTENDERS, race
-from bench.speed.real_logs import real_logs
+from bench.speed.race import CONTENDERS, long_race, race
+from bench.speed.real_logs import real_logs, spreading
 from bench.speed.signatures import signatures
 from sealstream.kafka.broker.node import Broker
 
@@ -18,7 +18,9 @@ TRIALS = {
     trial.__name__: trial
     for trial in (
         real_logs,
+        spreading,
         race,
+        long_race,
         trials.latency,
         trials.scaling,
         memory,

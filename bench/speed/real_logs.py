@@ -10,7 +10,7 @@ from pathlib import Path
 from bench import files
 from bench.speed.processes import running, tree
 from bench.speed.race import TIMEOUT
-from bench.speed.track import SEALSTREAM, new_track
+from bench.speed.track import PARTITIONS, SEALSTREAM, new_track
 from bench.speed.workload import Failure
 from bench.storage import topic_bytes
 from sealstream import read_records, summarise_files
@@ -22,7 +22,7 @@ from sealstream.summaries.records import IntentSummary
 AGENTS = ("claude-code", "codex")
 
 
-def real_logs(bootstrap, options):
+def real_logs(bootstrap, options, processes=1):
     """CPU time, with each start in it and the broker left out. A ratio is the median of the rounds' own ratios."""
     logs = [log for agent in AGENTS for log in sorted(Path(options.logs, agent).glob("*.gz"))]
     if not logs:
@@ -30,17 +30,22 @@ def real_logs(bootstrap, options):
     records = read_records(logs, report=lambda _: None)
     expected = list(summarise_files(records, FoldSettings(budget=DEFAULT_BUDGET), ClassifierSettings().load()))
     atoms = sum(len(each.intent.atoms) for each in expected if isinstance(each, IntentSummary))
-    rounds = [_round(bootstrap, logs, expected, atoms) for _ in range(options.rounds)]
+    rounds = [_round(bootstrap, logs, expected, atoms, processes) for _ in range(options.rounds)]
     medians = {figure: round(statistics.median(each[figure] for each in rounds), 2) for figure in rounds[0]}
     return {"logs": len(logs), "atoms": atoms} | medians
 
 
-def _round(bootstrap, logs, expected, atoms):
+def spreading(bootstrap, options):
+    """The same with a process for each partition, to show how much less the busiest then does."""
+    return real_logs(bootstrap, options, PARTITIONS)
+
+
+def _round(bootstrap, logs, expected, atoms, processes):
     with new_track(bootstrap) as track:
         track.env["XDG_CACHE_HOME"] = track.env["XDG_STATE_HOME"] = track.env["STATE_DIR"]
         before = _cpu_of(files.parse, logs, json.loads)
         publish = _cpu_of(track.run, f"{SEALSTREAM} publish {shlex.join(map(str, logs))}")
-        with running(f"exec {SEALSTREAM} worker --log-level error", track.env) as process:
+        with running(f"exec {SEALSTREAM} worker --log-level error --processes {processes}", track.env) as process:
             _wait_for_summaries(track, process, expected)
             usage = tree(process.pid).values()
         worker = sum(cpu for cpu, _ in usage)
@@ -49,6 +54,7 @@ def _round(bootstrap, logs, expected, atoms):
             "json_cpu_s": baseline,
             "publish_cpu_s": publish,
             "worker_cpu_s": worker,
+            "busiest_process_cpu_s": max(cpu for cpu, _ in usage),
             "publish_ratio": publish / baseline,
             "worker_ratio": worker / baseline,
             "worker_atoms_per_cpu_s": atoms / worker,

@@ -112,7 +112,7 @@ def labeller(bootstrap, options):
     with new_track(bootstrap) as track:
         lap(track, CONTENDERS["Sealstream"], workload)
         track.watch("labels")
-        with running(worker(stages="labeller"), track.env) as process:
+        with running(worker(stages="labeller", processes=1), track.env) as process:
             started, kinds = time.monotonic(), Counter()
             while kinds["intent_label"] < len(workload.intents):
                 _check_time(started)

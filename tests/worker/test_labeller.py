@@ -60,6 +60,19 @@ def test_each_request_and_intent_is_labelled_once_across_a_kill_and_learns_from_
     assert [domains[story.label().id] for story in (early[1], late[0], unfinished)] == ["backend", "devops", "backend"]
 
 
+def test_a_running_labeller_learns_a_correction(connection):
+    first, second = changes(0, 2)
+    with Worker(connection, *ALL_STAGES, "--label-mode", "rules", "--no-label-requests"):
+        send_all(connection, [first])
+        labels(connection, 1)
+        with TopicHistory(connection) as history:
+            history.update()
+            history.correct(first.label().id, "devops")
+        send_all(connection, [second])
+        domains = {label.id: label.domain for label in of_type(labels(connection, 3), "intent_label")}
+    assert domains == {first.label().id: "backend", second.label().id: "devops"}
+
+
 def test_a_worker_can_label_the_intents_alone(connection):
     stories = changes(0, 3)
     with Worker(connection, *ALL_STAGES, "--no-label-requests"):

@@ -32,7 +32,6 @@ class Reason(NamedTuple):
 REASONS: dict[Choice, tuple[Reason, ...]] = {
     "split": (
         Reason("a person spoke", "prompt"),
-        Reason("a person spoke several times", "prompts"),
         Reason("long preparation after a prompt", "preparation", log1p(12)),
         Reason("a wide gap", "gap", log1p(40)),
         Reason("over ten minutes passed", "time", log1p(600)),

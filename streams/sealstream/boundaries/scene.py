@@ -68,7 +68,7 @@ class Scene:
         self.turn = self.past.part(turn_start)
         self.before = self.turn.part(max(self.turn.commit_places, default=0))
         self.after = self.ahead.part(0, min(self.ahead.commit_places, default=len(ahead)) + 1)
-        self.last_edit, self.next_edit = Stretch(past[-1:]), Stretch(ahead[:1])
+        self.next_edit = Stretch(ahead[:1])
 
         # The prompts that led to the turn before the gap, with no edit between them.
         lead = takewhile(lambda item: not item.atoms, reversed(past[: turn_start + 1]))

@@ -1,5 +1,6 @@
 """Reads partitions' logs outside the group's stream: to restore, to fetch originals, and to see how far they reach."""
 
+from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
@@ -29,7 +30,7 @@ class Logs:
             group_id=group, isolation_level="read_uncommitted", metadata_max_age_ms=METADATA_AGE_MS, **self._options
         )
         self._topics = [connection.topic(name) for name in TOPICS]
-        self._spare_readers: list[AIOKafkaConsumer] = []
+        self._spare_readers: defaultdict[str | None, list[AIOKafkaConsumer]] = defaultdict(list)
 
     async def start(self) -> None:
         await self._offsets.start()
@@ -70,7 +71,7 @@ class Logs:
         """The committed records among these offsets. It waits for any transaction there that is still open."""
         if not offsets:
             return
-        async with self._reader() as reader:
+        async with self._reader(partition.topic) as reader:
             reader.assign([partition])
             reader.seek(partition, offsets.start)
             # Only the position shows the end: the last offsets may be transaction markers, which no fetch returns.
@@ -109,13 +110,15 @@ class Logs:
         }
 
     @asynccontextmanager
-    async def _reader(self) -> AsyncIterator[AIOKafkaConsumer]:
-        reader = self._spare_readers.pop() if self._spare_readers else await self._new_reader()
+    async def _reader(self, topic: str | None = None) -> AsyncIterator[AIOKafkaConsumer]:
+        """A reader keeps to one topic, as each change would cost it a wait for the metadata."""
+        spares = self._spare_readers[topic]
+        reader = spares.pop() if spares else await self._new_reader()
         try:
             yield reader
         finally:
             reader.pause(*reader.assignment())  # `unsubscribe` would fetch the metadata of the whole cluster
-            self._spare_readers.append(reader)
+            spares.append(reader)
 
     async def _new_reader(self) -> AIOKafkaConsumer:
         reader = AIOKafkaConsumer(

@@ -56,12 +56,13 @@ class LabellerPool:
         return isinstance(outcome, Sealed) or (self._labels_requests and isinstance(outcome, Settled))
 
     async def learn(self, patience: float) -> None:
-        """Take in the corrections that are on the topic now. If that is slow, it goes on in the background."""
+        """Take in new corrections, or join a lane that is doing so. If that is slow, it goes on in the background."""
         if self._lesson is None or self._lesson.done():
             if self._lesson:
                 self._lesson.result()
             self._lesson = asyncio.create_task(self._read_corrections())
-        await asyncio.wait([self._lesson], timeout=patience)
+        for lesson in (await asyncio.wait([self._lesson], timeout=patience))[0]:
+            lesson.result()
 
     async def label(self, outcomes: Sequence[Sealed | Settled], keep: Keep) -> AsyncIterator[LabelRecord]:
         deadline, loop = time.monotonic() + BATCH_SECONDS, asyncio.get_running_loop()
