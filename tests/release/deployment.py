@@ -64,9 +64,9 @@ def command(*arguments, connection=None):
     return result.stdout
 
 
-def start_worker(connection, home):
+def start_worker(connection, home, classifier="local"):
     """Its waits are so long that only records seal an intent, however slow the machine is."""
-    flags = ["--stages", "intake,sealer,labeller", "--classifier", "local", "--grace", "1d", "--idle", "2d"]
+    flags = ["--stages", "intake,sealer,labeller", "--classifier", classifier, "--grace", "1d", "--idle", "2d"]
     keys = ["--trust-file", home / "trust.toml", "--sealing-key", home / ".config/sealstream/keys/sealer.pem"]
     paths = os.pathsep.join(map(str, (Path(sealstream.__file__).parents[1], CHECKOUT)))
     return Worker(connection, *flags, *keys, environment={"PYTHONPATH": paths})

@@ -12,6 +12,7 @@ import pytest
 from kafka import KafkaAdminClient
 
 from sealstream import IntentSummary, Producer, Trust, replay, subscribe
+from tests.release import old_model
 from tests.release.deployment import (
     Deployment,
     bodies,
@@ -38,6 +39,8 @@ def old(request, bare_connection, home):
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).touch(0o600)
         (home / name).write_bytes(content)
+    intents = of_topics(deployment.stopped + deployment.later, "intents")
+    (home / old_model.FILE).write_bytes(b"\n".join(each.value for each in intents))
     readdress_caches(home, bare_connection)
     return deployment
 
@@ -88,7 +91,7 @@ def test_the_worker_finishes_open_runs_as_the_release_did_and_repeats_nothing(ol
     connection, whole = bare_connection, old.stopped + old.later
     repeats = [each for each in of_topics(old.stopped, *INPUTS) if each.key]  # all but the one that was rejected
     send_again(old, connection, repeats + of_topics(old.later, *INPUTS))
-    with start_worker(connection, home) as worker:
+    with start_worker(connection, home, old_model.NAME) as worker:
         wait_for_ends(connection, 4)
         assert "folding the journal again" not in worker.log  # so the old snapshots were used
         assert ("no summaries are published" in worker.log) == ("summaries" not in old.ends)
@@ -114,7 +117,7 @@ def test_summaries_begin_once_their_topic_is_created_and_admit_what_they_missed(
     command("topics", "create", connection=connection)
     send_again(old, connection, of_topics(old.later, *INPUTS))
     later = bodies(of_topics(old.later, "intents"))
-    with start_worker(connection, home):
+    with start_worker(connection, home, old_model.NAME):
         wait_for_ends(connection, 4)
         read(connection, "summaries", len(later) + len({each["agent_run_id"] for each in later}))
 
@@ -160,7 +163,10 @@ def test_old_keys_sign_as_they_did_and_old_receipts_hold_back_what_was_sent(old,
     expected = [each for each in of_topics(old.later, *INPUTS) if each.key.endswith(b"growing")]
     assert of_topics(expected, "atoms")
     assert by_run(of_topics(sent, "atoms")) == by_run(of_topics(expected, "atoms"))
-    assert keeping(bodies(expected), bodies(sent)) == bodies(expected)
+    then, now = bodies(expected), bodies(sent)
+    for body in then + now:
+        body.get("details", {}).pop("reader", None)  # its version rises with any change to any importer
+    assert keeping(then, now) == then
 
 
 def test_the_releases_topics_can_be_backed_up_and_purged_and_their_open_runs_go_on(old, bare_connection, home):
@@ -170,7 +176,7 @@ def test_the_releases_topics_can_be_backed_up_and_purged_and_their_open_runs_go_
     command("purge", "--unnamed", "--yes", connection=bare_connection)
     for connection in (bare_connection, again):
         send_again(old, connection, of_topics(old.later, *INPUTS))
-        with start_worker(connection, home):
+        with start_worker(connection, home, old_model.NAME):
             wait_for_ends(connection, 4)
         assert by_run(copy_out(connection, "intents")) == by_run(of_topics(old.stopped + old.later, "intents"))
         assert label_ids(copy_out(connection, "labels")) == label_ids(old.stopped + old.later)
