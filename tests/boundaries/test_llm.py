@@ -206,16 +206,16 @@ def test_another_model_is_asked_anew():
 
 
 def test_the_first_verdict_kept_stands():
-    KeptVerdicts(("model", 3)).keep([BARE], [Verdict("merge")])
-    assert KeptVerdicts(("model", 3)).keep([BARE], [Verdict("split")]) == [Verdict("merge")]
+    KeptVerdicts(("model",), 3).keep([BARE], [Verdict("merge")])
+    assert KeptVerdicts(("model",), 3).keep([BARE], [Verdict("split")]) == [Verdict("merge")]
 
 
 def test_an_earlier_prompts_verdict_stands_unless_a_later_one_has_its_own():
     other = replace(BARE, next=replace(BARE.next, atom_id="c" * 64))
-    KeptVerdicts(("model", 3)).keep([other], [Verdict("split")])
-    KeptVerdicts(("model", 2)).keep([BARE, other], [Verdict("merge")] * 2)
-    assert KeptVerdicts(("model", 3)).find([BARE, other]) == [Verdict("merge"), Verdict("split")]
-    assert KeptVerdicts(("another model", 3)).find([BARE]) == [None]
+    KeptVerdicts(("model",), 3).keep([other], [Verdict("split")])
+    KeptVerdicts(("model",), 2).keep([BARE, other], [Verdict("merge")] * 2)
+    assert KeptVerdicts(("model",), 3).find([BARE, other]) == [Verdict("merge"), Verdict("split")]
+    assert KeptVerdicts(("another model",), 3).find([BARE]) == [None]
 
 
 def test_verdicts_kept_in_the_first_format_are_found():

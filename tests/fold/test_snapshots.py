@@ -17,8 +17,8 @@ def reading(state, stage="sealer"):
 
 def test_only_changed_runs_are_written():
     bench, store = Bench().feed(edits_at("a", [0]).records, edits_at("b", [0]).records), Snapshots("sealer")
-    assert len(dict(store.save(bench.fold, 1))) == 3
-    assert len(dict(store.save(bench.feed(Script("c").edit(0)).fold, 2))) == 2
+    assert len(list(store.save(bench.fold, 1))) == 3
+    assert len(list(store.save(bench.feed(Script("c").edit(0)).fold, 2))) == 2
 
 
 def test_a_large_run_is_chunked_and_its_spare_chunks_are_deleted(monkeypatch):

@@ -59,8 +59,8 @@ class ClassifierSettings(Struct, frozen=True):
             from sealstream.boundaries.llm import PROMPT_VERSION, LlmClassifier
 
             chat, sure = self.chat, self.local_when_sure
-            asker = (chat.base_url, chat.command, chat.model, chat.read_fields(), sure, PROMPT_VERSION)
-            kept = KeptVerdicts(asker) if keep_answers else None
+            asker = (chat.base_url, chat.command, chat.model, chat.read_fields(), sure)
+            kept = KeptVerdicts(asker, PROMPT_VERSION) if keep_answers else None
             return LlmClassifier(ChatClient(chat), chat.name, self.timeout, sure, kept)
         return _import_classifier(self.name)
 

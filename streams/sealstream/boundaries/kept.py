@@ -20,13 +20,13 @@ _log = logging.getLogger(__name__)
 
 
 class KeptVerdicts:
-    """`asker` is whatever tells one model from another, and then the prompt's version. The file has only its hash.
+    """`asker` is whatever tells one model from another, and `prompt` is a version. The file has only their hash.
 
     An answer to an earlier prompt still stands, so that an upgrade changes no id and costs no call.
     """
 
-    def __init__(self, asker: tuple[*tuple[object, ...], int]) -> None:
-        self._askers = [(*asker[:-1], prompt) for prompt in range(asker[-1], _FIRST_PROMPT - 1, -1)]
+    def __init__(self, asker: tuple[object, ...], prompt: int) -> None:
+        self._askers = [(*asker, version) for version in range(prompt, _FIRST_PROMPT - 1, -1)]
         self._path = platformdirs.user_state_path("sealstream") / FILE_NAME
         self._has_warned = False
 

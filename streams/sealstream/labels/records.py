@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from sealstream.errors import InvalidRecord, StorageError
 from sealstream.labels.result import Reading
+from sealstream.model.cloud_events import event_headers
 from sealstream.model.codec import decode_json
 from sealstream.model.entry import Natural
 from sealstream.model.ids import Id
@@ -188,15 +189,7 @@ def label_key(record: LabelRecord) -> bytes:
 
 
 def label_headers(record: LabelRecord) -> list[tuple[str, bytes]]:
-    """The headers that make the record a CloudEvent, as for intents."""
-    return [
-        ("ce_specversion", b"1.0"),
-        ("ce_id", record.id.encode()),
-        ("ce_type", f"sealstream.{type_of(record)}.v{record.version}".encode()),
-        ("ce_source", b"/sealstream"),
-        ("ce_time", record.time.encode()),
-        ("content-type", b"application/json"),
-    ]
+    return event_headers(record.id, type_of(record), record.version, time=record.time)
 
 
 def taxonomy_of(record: LabelRecord) -> str:

@@ -10,6 +10,7 @@ import msgspec
 from sealstream.errors import InvalidRecord, TooLarge
 from sealstream.model import limits
 from sealstream.model.atom import KEY_BYTES, MAGIC, SIGNATURE_BYTES, VERSION, Atom, Op, Provenance, Signature, body_of
+from sealstream.model.cloud_events import event_headers
 from sealstream.model.entry import Entry
 from sealstream.model.ids import RunId
 from sealstream.model.intent import Intent, Observation, SealedIntent
@@ -161,17 +162,10 @@ def _payload(data: bytes) -> bytes:
 
 def intent_headers(intent: SealedIntent) -> list[tuple[str, bytes]]:
     """There is no `ce_time`: a replay must give the same headers, so they depend on the intent alone."""
-    return [
-        ("ce_specversion", b"1.0"),
-        ("ce_id", intent.id.encode()),
-        ("ce_type", b"sealstream.intent.sealed.v1"),
-        ("ce_source", b"/sealstream"),
-        ("ce_subject", _subject_of(intent.run)),
-        ("content-type", b"application/json"),
-    ]
+    return event_headers(intent.id, "intent.sealed", 1, subject=_subject_of(intent.run))
 
 
 @functools.lru_cache(maxsize=4_096)
-def _subject_of(run: RunId) -> bytes:
+def _subject_of(run: RunId) -> str:
     """CloudEvents forbids control characters, and bridges copy these values into HTTP headers."""
-    return "/".join(quote(name, safe="") for name in run).encode()
+    return "/".join(quote(name, safe="") for name in run)

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from sealstream.errors import InvalidRecord, StorageError, needs_upgrade
+from sealstream.model.cloud_events import event_headers
 from sealstream.model.codec import decode_json
 from sealstream.model.ids import Id, RunId
 
@@ -67,15 +68,7 @@ def session_of(run: RunId) -> RunId:
 
 
 def erasure_headers(erasure: Erasure) -> list[tuple[str, bytes]]:
-    """The headers that make the record a CloudEvent, as for intents."""
-    return [
-        ("ce_specversion", b"1.0"),
-        ("ce_id", erasure.run_hash.encode()),
-        ("ce_type", f"sealstream.erasure.v{erasure.version}".encode()),
-        ("ce_source", b"/sealstream"),
-        ("ce_time", erasure.time.encode()),
-        ("content-type", b"application/json"),
-    ]
+    return event_headers(erasure.run_hash, "erasure", erasure.version, time=erasure.time)
 
 
 def encode_erasure(erasure: Erasure) -> bytes:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from sealstream.errors import InvalidRecord, StorageError
 from sealstream.fold.tally import RunStatus
+from sealstream.model.cloud_events import event_headers
 from sealstream.model.codec import decode_json
 from sealstream.model.entry import ChangeKind, Natural
 from sealstream.model.ids import Id, RunId
@@ -129,11 +130,4 @@ def repository_suffix(name: str) -> str:
 
 
 def summary_headers(record: SummaryRecord) -> list[tuple[str, bytes]]:
-    """The headers that make the record a CloudEvent, as for intents."""
-    return [
-        ("ce_specversion", b"1.0"),
-        ("ce_id", record.id.encode()),
-        ("ce_type", f"sealstream.{record.__struct_config__.tag}.v{record.version}".encode()),
-        ("ce_source", b"/sealstream"),
-        ("content-type", b"application/json"),
-    ]
+    return event_headers(record.id, str(record.__struct_config__.tag), record.version)

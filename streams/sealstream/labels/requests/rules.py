@@ -85,8 +85,7 @@ class Cues:
         words = wording.words if words is None else words
         hits: list[Hit] = []
         for cue, (start, length) in self._phrases.find(words).items():
-            is_opening = start == 0 or (words[0] in _COURTESIES and start <= opening_of(words))
-            hits += self._hits_of(cue, length * OPENING_BONUS if is_opening else length)
+            hits += self._hits_of(cue, length * OPENING_BONUS if start <= opening_of(words) else length)
         for shape in filter(wording.has, self._shapes):
             hits += self._hits_of(shape, 1)
         return hits + self.path_hits(wording.paths) if self._paths and wording.paths else hits
